@@ -1,0 +1,5 @@
+import sys
+
+from runpyd.cli import main
+
+sys.exit(main())

@@ -1,0 +1,60 @@
+"""The `runpyd` command. Only the module of the chosen command is imported, so that shims start fast."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from runpyd import __version__
+from runpyd.errors import RunpydError
+
+# Command: (module, summary). The module's `add_<command>(parser)` adds the arguments and sets `run`.
+COMMANDS = {
+    "stdio": ("stdio", "Serve MCP on stdin and stdout: the command that editors launch."),
+    "exec": ("execute", "Run Python as run_python would, and stream its output."),
+    "serve": ("daemon", "Run the daemon in the foreground."),
+    "start": ("daemon", "Start the daemon in the background."),
+    "stop": ("daemon", "Stop the daemon, its sandboxes and its servers."),
+    "restart": ("daemon", "Stop the daemon and start it with the current settings."),
+    "status": ("daemon", "Show the daemon, its sandboxes and how each limit is enforced."),
+    "logs": ("daemon", "Print the daemon's log."),
+    "token": ("daemon", "Print the bearer token for the HTTP endpoint."),
+    "servers": ("servers", "List the MCP servers that code can call."),
+    "memory": ("memory", "Look at, export and delete saved memories."),
+    "sessions": ("sessions", "List, cancel, reset and delete sessions."),
+    "history": ("sessions", "Show the journal of runs and their tool calls."),
+}
+ALIASES = {"run": "stdio"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = build_parser(ALIASES.get(words[0], words[0]) if words else None).parse_args(words)
+    try:
+        status: int | None = arguments.run(arguments)
+        sys.stdout.flush()
+    except RunpydError as error:
+        print(f"runpyd: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        # The reader (`| head`) has had enough. Keep the interpreter from flushing into the pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status or 0
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="runpyd", description="One MCP tool, run_python, in which your MCP servers are async functions."
+    )
+    parser.add_argument("--version", action="version", version=f"runpyd {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (module, summary) in COMMANDS.items():
+        aliases = [alias for alias, target in ALIASES.items() if target == name]
+        command = commands.add_parser(name, aliases=aliases, help=summary, description=summary)
+        if name == chosen:
+            getattr(importlib.import_module(f"runpyd.cli.{module}"), f"add_{name}")(command)
+    return parser

@@ -1,0 +1,65 @@
+"""What the commands share: their common flags, asking the daemon, and printing."""
+
+import argparse
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from runpyd import launcher
+from runpyd.caller import resolve_project
+from runpyd.settings import load_settings
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_project_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--project", metavar="DIR", help="the project's folder (default: the current one)")
+
+
+def describe_caller(project: str | None, session: str | None = None) -> dict[str, Any]:
+    """This process as the `caller` parameter of an operation."""
+    settings = load_settings()
+    try:
+        folder = resolve_project(project or os.getcwd(), os.environ)
+    except FileNotFoundError:  # The current folder was deleted.
+        folder = None
+    env = dict(os.environ)
+    if extra := env.get("MCP_SERVERS_CONFIG"):
+        env["MCP_SERVERS_CONFIG"] = os.path.abspath(os.path.expanduser(extra))
+    return {
+        "project": str(folder) if folder else None,
+        "env": env,
+        "timeout": settings.timeout,
+        "output_mode": settings.output_mode,
+        "session": session,
+    }
+
+
+def ask_daemon(op: str, on_event: Callable[[Any], None] | None = None, /, **params: Any) -> Any:
+    """Run one operation on the daemon, which is started if need be."""
+    with launcher.connect(load_settings()) as daemon:
+        return daemon.ask(op, on_event, **params)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def printable(value: object) -> str:
+    """Text that cannot steer the terminal: names and messages come from sandboxes, servers and projects."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    table = [list(headings), *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def local_time(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(timestamp))

@@ -1,0 +1,65 @@
+"""The state directory: where one daemon keeps its files, and how clients find that daemon."""
+
+import contextlib
+import hashlib
+import os
+import stat
+from pathlib import Path
+
+from runpyd.errors import RunpydError
+
+# sockaddr_un holds 104 bytes on macOS and 108 on Linux.
+_LONGEST_SOCKET_PATH = 100
+
+
+class StateDir:
+    def __init__(self, base: Path) -> None:
+        self.base = base
+        self.root = base / "runpyd"
+        self.database = self.root / "state.db"
+        self.log = self.root / "daemon.log"
+        self.token = self.root / "token"
+        self.daemon_lock = self.root / "daemon.lock"
+        self.start_lock = self.root / "start.lock"
+        # Marks this daemon's containers, cgroups and processes, so that another's are left alone.
+        self.id = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+
+    def create(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.root.chmod(0o700)
+        except OSError as error:
+            raise RunpydError(
+                f"The state directory {self.root} cannot be used: {error.strerror}. "
+                "Set RUNPYD_STATE_DIR to a folder that you can write to."
+            ) from None
+
+    def socket(self, name: str = "daemon") -> Path:
+        """The path of a Unix socket that only this user can reach, and that is short enough to bind."""
+        path = self.root / f"{name}.sock"
+        if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+            return path
+        # Not TMPDIR: an editor and a service would disagree about it.
+        folder = Path(f"/tmp/runpyd-{os.getuid()}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+        found = folder.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+            raise RunpydError(
+                f"{folder} is not private to you. Remove it, or set a shorter RUNPYD_STATE_DIR."
+            )
+        return folder / f"{self.id}-{name}.sock"
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """Replace a file so that a reader, or a crash, finds the old content or the new."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The kernel that runs inside a sandbox. It uses the standard library only."""
