@@ -1,0 +1,5 @@
+"""Sandboxes as Docker or Podman containers."""
+
+from runpyd.sandbox.containers.backend import ContainerBackend
+
+__all__ = ["ContainerBackend"]

@@ -1,0 +1,112 @@
+"""One sandbox's container, from its creation to its removal, and the stream attached to it."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+from aiodocker import DockerError
+from aiodocker.stream import Stream
+
+from runpyd.sandbox.containers.engine import ENGINE_ERRORS, Engine, explain
+
+log = logging.getLogger(__name__)
+
+_STDOUT = 1
+_STDERR_TAIL = 4096
+_SETTLE_SECONDS = 15
+_REMOVE_SECONDS = 20
+_RETRY_SECONDS = 0.05
+
+
+class Container:
+    def __init__(self, engine: Engine, name: str, on_destroyed: Callable[[str, bool], None]) -> None:
+        """`on_destroyed` gets the name, and whether the engine confirmed the removal."""
+        self._engine = engine
+        self._name = name
+        self._on_destroyed = on_destroyed
+        self._stream: Stream | None = None
+        self._stderr = b""
+        self._starting: asyncio.Task[None] | None = None
+        self._destroying: asyncio.Task[None] | None = None
+
+    async def start(self, config: dict[str, Any]) -> None:
+        # The engine finishes a request that we abandon, so the start runs on for `destroy` to undo.
+        self._starting = asyncio.create_task(self._start(config))
+        await asyncio.wait([self._starting])
+        self._starting.result()
+
+    async def read(self) -> bytes:
+        with contextlib.suppress(*ENGINE_ERRORS):
+            while self._stream and (message := await self._stream.read_out()):
+                if message.stream != _STDOUT:
+                    self._stderr = (self._stderr + message.data)[-_STDERR_TAIL:]
+                elif message.data:
+                    return message.data
+        return b""
+
+    async def write(self, data: bytes) -> None:
+        if self._stream and self._transport():
+            with contextlib.suppress(*ENGINE_ERRORS):
+                await self._stream.write_in(data)
+                if self._transport():  # A write that the connection's end cut short also returns.
+                    return
+        raise ConnectionResetError("The sandbox's container cannot be reached.")
+
+    def stderr_tail(self) -> str:
+        return self._stderr.decode(errors="replace")
+
+    async def destroy(self) -> None:
+        self._destroying = self._destroying or asyncio.create_task(self._destroy())
+        with anyio.CancelScope(shield=True):
+            await asyncio.shield(self._destroying)
+
+    async def _start(self, config: dict[str, Any]) -> None:
+        remedy = "Check the limits in runpyd's settings, and that RUNPYD_IMAGE has python3 on its PATH."
+        async with self._engine.attempt("start a sandbox", remedy):
+            container = await self._engine.api.containers.create(config, name=self._name)
+            # Attached first, or early output is lost. aiodocker's empty detach keys keep it binary-safe.
+            self._stream = container.attach(stdin=True, stdout=True, stderr=True)
+            await self._stream.__aenter__()
+            await container.start()
+
+    async def _destroy(self) -> None:
+        if self._starting:
+            with contextlib.suppress(Exception):  # `start` reports it.
+                await asyncio.wait_for(self._starting, _SETTLE_SECONDS)
+        if self._stream:
+            # A polite close would wait for the container to read what is still buffered.
+            if transport := self._transport():
+                transport.abort()
+            with contextlib.suppress(*ENGINE_ERRORS):
+                await self._stream.close()
+        self._on_destroyed(self._name, await remove_container(self._engine, self._name))
+
+    def _transport(self) -> asyncio.Transport | None:
+        """The stream's open transport. aiodocker offers no way to ask for it."""
+        response = self._stream._resp if self._stream else None
+        transport = response.connection.transport if response and response.connection else None
+        return transport if transport and not transport.is_closing() else None
+
+
+async def remove_container(engine: Engine, name: str) -> bool:
+    """Kill and remove it, and say whether it is gone."""
+    container = engine.api.containers.container(name)
+    try:
+        async with asyncio.timeout(_REMOVE_SECONDS):
+            while True:
+                try:
+                    await container.delete(force=True, v=True)
+                    return True
+                except DockerError as error:
+                    if error.status == 404:
+                        return True
+                    # The engine's own removal of a container that has ended may be under way.
+                    if error.status not in (409, 500):
+                        raise
+                await asyncio.sleep(_RETRY_SECONDS)
+    except ENGINE_ERRORS as error:
+        log.warning("%s did not remove the container %s: %s.", engine.title, name, explain(error))
+        return False

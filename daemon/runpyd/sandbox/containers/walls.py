@@ -1,0 +1,67 @@
+"""What a sandbox's container may do, as the engine's create request."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from runpyd.sandbox.backend import ENVIRONMENT, SHM_SIZE, WORKSPACE
+from runpyd.sandbox.containers.image import Image
+from runpyd.settings import Settings
+
+CPU_PERIOD = 100_000
+# Podman copies these from its own environment, and a proxy's URL may hold a password.
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
+# Podman makes the first two writable in a read-only container; both engines do so with the third.
+_EXTRA_MOUNTS = ("/run", "/var/tmp", "/dev/mqueue")
+
+
+def cpu_quota(cpus: float) -> int:
+    return max(1000, round(cpus * CPU_PERIOD))  # The kernel's smallest quota.
+
+
+def container_config(
+    settings: Settings, kind: str, image: Image, python_arguments: Sequence[str], labels: Mapping[str, str]
+) -> dict[str, Any]:
+    environment = dict(ENVIRONMENT)
+    host: dict[str, Any] = {
+        "NetworkMode": "none",
+        "IpcMode": "private",
+        "ReadonlyRootfs": True,
+        "Tmpfs": _mounts(settings, kind, image),
+        "ShmSize": SHM_SIZE,
+        "CapDrop": ["ALL"],
+        "SecurityOpt": ["no-new-privileges"],
+        "Memory": settings.memory,
+        "MemorySwap": settings.memory,
+        "PidsLimit": settings.pids,
+        "Init": False,
+        # The engine's log would keep a copy of every tool result on its disk.
+        "LogConfig": {"Type": "none"},
+        "AutoRemove": True,
+    }
+    if settings.cpus:
+        host |= {"CpuPeriod": CPU_PERIOD, "CpuQuota": cpu_quota(settings.cpus)}
+    if kind == "podman":
+        environment |= {spelling: "" for name in _PROXY_VARIABLES for spelling in (name, name.upper())}
+    return {
+        "Image": image.id,
+        "Entrypoint": ["python3"],
+        "Cmd": list(python_arguments),
+        "Healthcheck": {"Test": ["NONE"]},
+        "User": settings.container_user,
+        "WorkingDir": WORKSPACE,
+        "Hostname": "sandbox",
+        "Env": [f"{name}={value}" for name, value in environment.items()],
+        "Labels": dict(labels),
+        "StopTimeout": 0,
+        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+        "HostConfig": host,
+    }
+
+
+def _mounts(settings: Settings, kind: str, image: Image) -> dict[str, str]:
+    common = "nosuid,nodev,noexec" + (",notmpcopyup" if kind == "podman" else "")
+    # An image's VOLUME would be writable space on the host's disk, without a limit.
+    mounts = dict.fromkeys(sorted({*_EXTRA_MOUNTS, *image.volumes} - {"/dev/shm"}), f"ro,{common},size=64k")
+    for path, size in (("/tmp", settings.tmp_size), (WORKSPACE, settings.workspace_size)):
+        mounts[path] = f"rw,{common},mode=1777,size={size}"
+    return mounts
