@@ -1,0 +1,65 @@
+"""Recognises entries that lead back to runpyd, or to the bridge that it replaces."""
+
+import ipaddress
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePosixPath
+from urllib.parse import urlsplit
+
+from runpyd.upstream.config.command_line import loose_words, steps
+from runpyd.upstream.config.definition import Command, Endpoint
+
+_BRIDGE = "mcp-server-code-execution-mode"
+_ENTRY_SCRIPTS = ("main.py", "__main__.py")
+_LONGEST_LINE = 4096
+
+
+@dataclass(frozen=True)
+class Itself:
+    hosts: tuple[str, ...]
+    port: int
+
+    def is_target(self, target: Command | Endpoint) -> bool:
+        if isinstance(target, Endpoint):
+            return self.is_url(target.url)
+        spellings = ([target.command], loose_words(target.command[:_LONGEST_LINE]))
+        args = [arg[:_LONGEST_LINE] for arg in target.args]
+        return any(self.is_command([*words, *args], target.cwd) for words in spellings)
+
+    def is_command(self, words: Sequence[str], cwd: str | None) -> bool:
+        folder = PurePosixPath(cwd or "")
+        for step in steps(words):
+            path = folder / step.word
+            if step.kind == "folder":
+                folder = path
+            elif step.kind == "module" and _is_ours(step.word.partition(".")[0]):
+                return True
+            elif step.kind == "program":
+                name = path.parent.name if path.name in _ENTRY_SCRIPTS else PurePosixPath(step.word).name
+                # Any project may have a main.py, whatever its folder is called.
+                if _is_ours(name) and (name, path.name) != ("runpyd", "main.py"):
+                    return True
+        # Through ssh, a container, or a proxy such as mcp-remote.
+        return ("runpyd", "stdio") in pairwise(words) or any(map(self.is_url, words))
+
+    def is_url(self, url: str) -> bool:
+        try:
+            parts = urlsplit(url)
+            host, port = (parts.hostname or "").rstrip("."), parts.port or 80
+        except ValueError:
+            return False
+        if parts.scheme != "http" or port != self.port:
+            return False
+        try:
+            address = ipaddress.ip_address(host)
+        except ValueError:
+            return host in ("localhost", *self.hosts) or host.endswith(".localhost")
+        return address.is_loopback or address.is_unspecified or host in self.hosts
+
+
+def _is_ours(program: str) -> bool:
+    """Whether a program, or a requirement such as `runpyd[extra]==1.0`, is one of the two."""
+    name = re.split(r"[\[@=<>~! ]", program.lower())[0].replace("_", "-")
+    return re.sub(r"\.(exe|git)$|-\d.*\.whl$", "", name) in ("runpyd", _BRIDGE, f"{_BRIDGE}.py")

@@ -1,0 +1,62 @@
+"""Which of a project's files a command line draws on, and which folders it was given."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from runpyd.upstream.config.command_line import loose_words, steps
+from runpyd.upstream.config.inputs import Inputs
+
+# A server writes to these as it works, and must not lose its trust by that.
+_DATA_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".log")
+# What an interpreter runs when it is given a folder, or a script without its suffix.
+_ENTRY_POINTS = (".js", "/index.js", "/package.json", "/__main__.py", "/pyproject.toml")
+
+
+def is_relative_mention(text: str) -> bool:
+    """Whether a value is `.`, `..` or a path that starts with one, also after `--option=`."""
+    return any(value in (".", "..") or value.startswith(("./", "../")) for value in _values(text))
+
+
+def code_files(words: Sequence[str], cwd: Path, inputs: Inputs) -> Iterator[tuple[str, Path]]:
+    """The files that the command would run or load, each with the word that leads to it."""
+    chain = list(steps(words))
+    moves = [step.word for step in chain if step.kind == "folder"]
+    folder = cwd.joinpath(*map(inputs.expand_home, moves))
+    for index, step in enumerate(chain):
+        name = inputs.expand_home(step.word)
+        if step.kind == "folder" or not name or (index == 0 and "/" not in name):
+            continue
+        if step.kind == "module":
+            names = [name.replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py")]
+        else:
+            names = [name] if index == 0 else [name, *(name + end for end in _ENTRY_POINTS)]
+        for path in ((folder if index else cwd) / each for each in names):
+            if inputs.is_file(path):
+                yield moves[-1] if moves and index and not os.path.isabs(name) else name, path
+
+
+def named_files(args: Sequence[str], cwd: Path, inputs: Inputs) -> Iterator[Path]:
+    """The files that the arguments name, whatever the server does with them."""
+    for arg in args:
+        for word in {arg, *loose_words(arg)}:
+            for value in _values(word):
+                if not value.endswith(_DATA_SUFFIXES) and inputs.is_file(cwd / value):
+                    yield cwd / value
+
+
+def names_other_folder(args: Sequence[str], cwd: Path, project: Path, inputs: Inputs) -> bool:
+    """Whether the user gave the server a folder of their own choice, even one that is missing now."""
+    for value in (value for arg in args for value in _values(arg)):
+        path = cwd / inputs.expand_home(value)
+        is_missing_folder = value.startswith(("/", "./", "../", "~")) and not (
+            path.suffix or inputs.kind(path)
+        )
+        if (is_missing_folder or inputs.is_folder(path)) and Path(os.path.realpath(path)) != project:
+            return True
+    return False
+
+
+def _values(word: str) -> list[str]:
+    value = word.partition("=")[2] if word.startswith("-") else word
+    return [value] if value else []
