@@ -227,6 +227,11 @@ def host_has_docker_bridge() -> bool:
     return Path("/sys/class/net/docker0").exists()
 
 
+def require_shared_loopback(name: str) -> None:
+    if name == "docker" and host_has_docker_bridge():
+        unavailable("docker-on-loopback", "the machine's own Docker is running")
+
+
 def _require(backend: str) -> None:
     for program in _PROGRAMS[backend]:
         require_program(program, backend)

@@ -30,19 +30,20 @@ class Engine:
         self.kind = "docker"
         self._tunnel: SocketProgram | None = None
         address = _parse(endpoint.url)
-        # Each sandbox holds a connection for life, so there is no limit. None is reused: it may be stale.
+        # Each sandbox holds a connection for life, so there is no limit.
         connector: aiohttp.BaseConnector
         if address.scheme in ("unix", "ssh"):
             path = endpoint.url.removeprefix("unix://")
             if address.scheme == "ssh":
                 self._tunnel = _ssh_tunnel(endpoint, address, state, env)
                 path = os.fspath(self._tunnel.path)
+            # A new local connection costs nothing, and cannot be one to an engine that has since died.
             base, connector = "http://localhost", aiohttp.UnixConnector(path, limit=0, force_close=True)
         else:
             tls = endpoint.tls_context()
             scheme, usual_port = ("https", 2376) if tls or address.scheme == "https" else ("http", 2375)
             base = f"{scheme}://{address.netloc}" + ("" if address.port else f":{usual_port}")
-            connector = aiohttp.TCPConnector(ssl=tls or True, limit=0, force_close=True)
+            connector = aiohttp.TCPConnector(ssl=tls or True, limit=0)
         self.api = Docker(base, connector=connector)
 
     @property

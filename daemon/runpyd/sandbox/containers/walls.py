@@ -62,6 +62,9 @@ def _mounts(settings: Settings, kind: str, image: Image) -> dict[str, str]:
     common = "nosuid,nodev,noexec" + (",notmpcopyup" if kind == "podman" else "")
     # An image's VOLUME would be writable space on the host's disk, without a limit.
     mounts = dict.fromkeys(sorted({*_EXTRA_MOUNTS, *image.volumes} - {"/dev/shm"}), f"ro,{common},size=64k")
+    # runc may replace the mode with that of the image's own folder, so the user must also own the mount.
+    user = settings.container_user.partition(":")[0]
+    owner = "U" if kind == "podman" else f"uid={user}"
     for path, size in (("/tmp", settings.tmp_size), (WORKSPACE, settings.workspace_size)):
-        mounts[path] = f"rw,{common},mode=1777,size={size}"
+        mounts[path] = f"rw,{common},mode=1777,{owner},size={size}"
     return mounts
