@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from runpyd.upstream.config import switches
 from runpyd.upstream.config.inputs import Inputs
@@ -47,6 +47,16 @@ class Client:
     project_switch_files: tuple[str, ...] = ()
     # What runpyd's own entry needs besides its command.
     shim_fields: Mapping[str, Any] = field(default_factory=dict)
+    command_is_list: bool = False
+    env_key: str = "env"
+    # How an entry asks for variables, in a client that does not pass its whole environment on.
+    passes_variables_by: Literal["name", "reference"] | None = None
+    # For a client that does not launch its servers in the project's folder.
+    project_variable: str | None = None
+
+    @property
+    def location_variables(self) -> list[str]:
+        return re.findall(r"\$\{(\w+):-", " ".join(self.user_files))
 
     @property
     def moved_file(self) -> str:
@@ -96,6 +106,7 @@ _EDITORS = (
         user_files=("~/.cursor/mcp.json",),
         project_files=(".cursor/mcp.json",),
         syntax=Syntax(PREFIXED, BRACED, unset_is_empty=True),
+        project_variable="${workspaceFolder}",
     ),
     Client(
         "opencode",
@@ -112,6 +123,8 @@ _EDITORS = (
         searches_up_to_git_root=True,
         read_switches=switches.opencode,
         shim_fields={"type": "local", "enabled": True, "timeout": _PATIENCE_SECONDS * 1000},
+        command_is_list=True,
+        env_key="environment",
     ),
     Client(
         "windsurf",
@@ -140,6 +153,7 @@ _EDITORS = (
         root_keys=("mcp_servers",),
         shares_file=True,
         shim_fields={"tool_timeout_sec": _PATIENCE_SECONDS},
+        passes_variables_by="name",
     ),
     Client(
         "gemini",
@@ -154,6 +168,7 @@ _EDITORS = (
         shares_file=True,
         read_switches=switches.gemini,
         user_switch_files=("~/.gemini/mcp-server-enablement.json",),
+        passes_variables_by="reference",
     ),
     Client(
         "zed",

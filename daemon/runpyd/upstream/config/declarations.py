@@ -39,7 +39,8 @@ class Declaration:
     line: int | None
     # What file references are relative to: the folder of the file that the entry was written for.
     folder: Path
-    # The rest of the file.
+    # The keys of the table that holds it, and the rest of the file.
+    keys: tuple[str, ...]
     settings: Mapping[str, Any] = field(repr=False)
     switches: Switches = field(default_factory=Switches)
 
@@ -90,26 +91,30 @@ class Reader:
         found = [each for file in project_documents for each in self._entries(file, client, Level.PROJECT)]
         for document in user_documents:
             found += self._entries(document, client, Level.USER if client is GENERIC else Level.EDITOR)
-            keys = ("projects", str(self._project), client.root_keys[0])
-            if client.has_project_tables and table_at(document.data, *keys):
-                found += self._table(document, keys, client, Level.LOCAL)
+            for folder in self._project_keys(client):
+                if table_at(document.data, *(keys := ("projects", folder, client.root_keys[0]))):
+                    found += self._table(document, keys, client, Level.LOCAL)
         if not found:
             return []
         if client.merges_entries:
             found = _merged(found)
+        moved_file = locate(client.moved_file, self._inputs)
+        user_settings = user_documents[0].data if user_documents else {}
         user_documents += self._load(self._locate(client.user_switch_files))
         project_documents += self._load(
             self._project_paths(client, client.project_switch_files), in_project=True
         )
 
-        def with_switches(declaration: Declaration) -> Declaration:
+        def with_settings(declaration: Declaration) -> Declaration:
+            if declaration.source == moved_file:
+                declaration = replace(declaration, settings=user_settings)
             from_project = declaration.level is Level.PROJECT
             # A project's settings reach only its own entries: they may not alter the user's servers.
             documents = project_documents + user_documents if from_project else user_documents
-            subject = Subject(declaration.name, self._project, from_project)
+            subject = Subject(declaration.name, self._project_keys(client), from_project)
             return replace(declaration, switches=client.read_switches([d.data for d in documents], subject))
 
-        return [with_switches(declaration) for declaration in found]
+        return [with_settings(declaration) for declaration in found]
 
     def _explicit(self) -> list[Declaration]:
         if not (name := self._inputs.variable("MCP_SERVERS_CONFIG")):
@@ -146,6 +151,12 @@ class Reader:
             )
         return paths[:_PROJECT_FILES]
 
+    def _project_keys(self, client: Client) -> list[str]:
+        """Claude Code files a project under the root of its repository."""
+        if self._project is None or not client.has_project_tables:
+            return []
+        return list(dict.fromkeys(map(str, (self._project, self._up_to_git_root(self._project)[-1]))))
+
     def _up_to_git_root(self, project: Path) -> list[Path]:
         folders = []
         for folder in (project, *project.parents[:-1]):
@@ -173,7 +184,7 @@ class Reader:
         path, data = document.path, document.data
         if client is GENERIC and _is_server(data) and not data.keys() & set(client.root_keys):
             if self._admits(path.stem, level, str(path)):
-                yield Declaration(path.stem, data, client, level, path, 1, path.parent, {})
+                yield Declaration(path.stem, data, client, level, path, 1, path.parent, (), {})
             return
         bare_allowed = not client.shares_file or path.name == ".mcp.json"
         tables = server_tables(document, client, bare_allowed)
@@ -215,7 +226,7 @@ class Reader:
                 continue
             lines = lines_by_name.get(name, [])
             line = lines[-1] if lines else None
-            declaration = Declaration(name, fields, client, level, path, line, folder, document.data)
+            declaration = Declaration(name, fields, client, level, path, line, folder, keys, document.data)
             if self._admits(name, level, declaration.place):
                 self._note_repeats(path, name, lines)
                 yield declaration

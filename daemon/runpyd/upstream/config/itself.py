@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
+from runpyd.settings import Settings
 from runpyd.upstream.config.command_line import loose_words, steps
 from runpyd.upstream.config.definition import Command, Endpoint
 
@@ -20,6 +21,12 @@ _LONGEST_LINE = 4096
 class Itself:
     hosts: tuple[str, ...]
     port: int
+    programs: tuple[str, ...] = ("runpyd", _BRIDGE, f"{_BRIDGE}.py")
+
+    @classmethod
+    def of(cls, settings: Settings, port: int | None = None) -> "Itself":
+        hosts = (settings.host, *(host.rsplit(":", 1)[0] for host in settings.allowed_hosts))
+        return cls(hosts, port or settings.port)
 
     def is_target(self, target: Command | Endpoint) -> bool:
         if isinstance(target, Endpoint):
@@ -34,12 +41,12 @@ class Itself:
             path = folder / step.word
             if step.kind == "folder":
                 folder = path
-            elif step.kind == "module" and _is_ours(step.word.partition(".")[0]):
+            elif step.kind == "module" and self._is_ours(step.word.partition(".")[0]):
                 return True
             elif step.kind == "program":
                 name = path.parent.name if path.name in _ENTRY_SCRIPTS else PurePosixPath(step.word).name
                 # Any project may have a main.py, whatever its folder is called.
-                if _is_ours(name) and (name, path.name) != ("runpyd", "main.py"):
+                if self._is_ours(name) and (name, path.name) != ("runpyd", "main.py"):
                     return True
         # Through ssh, a container, or a proxy such as mcp-remote.
         return ("runpyd", "stdio") in pairwise(words) or any(map(self.is_url, words))
@@ -58,8 +65,7 @@ class Itself:
             return host in ("localhost", *self.hosts) or host.endswith(".localhost")
         return address.is_loopback or address.is_unspecified or host in self.hosts
 
-
-def _is_ours(program: str) -> bool:
-    """Whether a program, or a requirement such as `runpyd[extra]==1.0`, is one of the two."""
-    name = re.split(r"[\[@=<>~! ]", program.lower())[0].replace("_", "-")
-    return re.sub(r"\.(exe|git)$|-\d.*\.whl$", "", name) in ("runpyd", _BRIDGE, f"{_BRIDGE}.py")
+    def _is_ours(self, program: str) -> bool:
+        """The program may be written as a requirement, such as `runpyd[extra]==1.0`."""
+        name = re.split(r"[\[@=<>~! ]", program.lower())[0].replace("_", "-")
+        return re.sub(r"\.(exe|git)$|-\d.*\.whl$", "", name) in self.programs

@@ -40,8 +40,7 @@ class Scan:
         self._project = project
         self._reader = Reader(self.inputs, project, settings.state_dir)
         self.problems = self._reader.problems
-        own_hosts = (settings.host, *(host.rsplit(":", 1)[0] for host in settings.allowed_hosts))
-        self._itself = None if settings.allow_self_server else Itself(own_hosts, own_port or settings.port)
+        self._itself = None if settings.allow_self_server else Itself.of(settings, own_port)
         self._overrides = self._read_overrides(settings)
         self._grants = self._read_grants(settings)
 

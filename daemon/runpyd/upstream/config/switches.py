@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 from runpyd.upstream.config.documents import table_at
@@ -21,7 +20,8 @@ class Subject:
     """The server that is asked about."""
 
     name: str
-    project: Path | None
+    # The keys under which the client may have filed the project.
+    projects: Sequence[str]
     from_project_file: bool
 
 
@@ -36,7 +36,7 @@ def claude_code(settings: Sequence[dict[str, Any]], server: Subject) -> Switches
     switches = Switches()
     prefix = f"mcp__{server.name}"
     for data in settings:
-        for table in (data, table_at(data, "projects", str(server.project))):
+        for table in (data, *(table_at(data, "projects", key) for key in server.projects)):
             switches.off |= server.name in _names(table, "disabledMcpServers")
             switches.off |= server.from_project_file and server.name in _names(
                 table, "disabledMcpjsonServers"

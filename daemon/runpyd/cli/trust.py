@@ -1,0 +1,64 @@
+"""`runpyd trust`."""
+
+import argparse
+import sys
+from typing import Any
+
+from runpyd.cli.common import ask_daemon, describe_caller, print_json, printable
+from runpyd.errors import RunpydError
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    folder = parser.add_mutually_exclusive_group()
+    folder.add_argument("folder", metavar="DIR", nargs="?", help="the project (default: the current folder)")
+    folder.add_argument("--project", metavar="DIR", help="the same as DIR")
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("-y", "--yes", action="store_true", help="allow it without asking")
+    action.add_argument("--revoke", action="store_true", help="take back all that the project was allowed")
+    action.add_argument("--json", action="store_true", help="print it as JSON, and allow nothing")
+    parser.set_defaults(run=_trust)
+
+
+def _trust(arguments: argparse.Namespace) -> None:
+    caller = describe_caller(arguments.folder or arguments.project)
+    project = printable(caller["project"])
+    if arguments.revoke:
+        was_trusted = ask_daemon("trust.revoke", caller=caller)
+        print(f"{project} is no longer trusted." if was_trusted else f"{project} was not trusted.")
+        return
+    review = ask_daemon("trust.review", caller=caller)
+    for problem in review["problems"]:
+        print(f"runpyd: {printable(problem)}", file=sys.stderr)
+    servers = review["servers"]
+    if arguments.json:
+        print_json(servers)
+        return
+    if not servers:
+        print(f"{project} has no servers that need trust.")
+        return
+    for server in servers:
+        _print_server(server)
+    if all(server["trusted"] for server in servers):
+        print(f"{project} is already trusted with all of this.")
+        return
+    if not (arguments.yes or _confirm()):
+        raise RunpydError("Nothing was trusted. Answer y, or pass --yes, to allow these servers.")
+    ask_daemon("trust.grant", caller=caller, digest=review["digest"])
+    print(f"{project} is now trusted with these servers.")
+
+
+def _print_server(server: dict[str, Any]) -> None:
+    marks = ["trusted" if server["trusted"] else "needs trust", *["disabled"] * server["disabled"]]
+    print(printable(f"{server['name']} ({', '.join(marks)}), from {server['source']}"))
+    for label, text in (*server["details"], *(("file", path) for path in server["files"])):
+        print(printable(f"  {label:<11} {text}"))
+    print()
+
+
+def _confirm() -> bool:
+    try:
+        answer = input("They run outside the sandbox, with your rights. Allow them? [y/N] ")
+    except EOFError:
+        print()
+        return False
+    return answer.strip().lower() in ("y", "yes")

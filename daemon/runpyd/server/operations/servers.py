@@ -1,0 +1,63 @@
+"""Listing a caller's servers, and trusting a project's."""
+
+from pathlib import Path
+from typing import Any
+
+from runpyd.errors import RunpydError
+from runpyd.server.operations.call import Call
+from runpyd.upstream.config.review import review
+from runpyd.upstream.spec import ServerEntry
+
+
+async def list_servers(call: Call) -> dict[str, Any]:
+    found = call.parts.discovery.discover(call.caller)
+    rows = {name: _row(entry, call) for name, entry in found.servers.items()}
+    for entry in found.shadowed:
+        rows[entry.name].setdefault("shadowed", []).append(_row(entry, call))
+    return {"servers": list(rows.values()), "problems": found.problems}
+
+
+async def review_trust(call: Call) -> dict[str, Any]:
+    _project(call)
+    shown = review(call.parts.discovery.scan(call.caller))
+    return {"servers": shown.servers, "problems": shown.problems, "digest": shown.digest}
+
+
+async def grant_trust(call: Call) -> None:
+    project = _project(call)
+    current = review(call.parts.discovery.scan(call.caller))
+    if current.digest != call.params.get("digest"):
+        raise RunpydError("The project changed after it was shown, so nothing was trusted. Run this again.")
+    call.parts.discovery.trust.replace(project, current.grants)
+
+
+async def revoke_trust(call: Call) -> bool:
+    return call.parts.discovery.trust.replace(_project(call), {})
+
+
+def _project(call: Call) -> Path:
+    if call.caller.project is None:
+        raise RunpydError("The root and the home folder are no project. Name one: `runpyd trust DIR`.")
+    return call.caller.project
+
+
+def _row(entry: ServerEntry, call: Call) -> dict[str, Any]:
+    state, error = call.parts.upstreams.status(entry, call.caller) if entry.spec else (entry.state, None)
+    row = {
+        "name": entry.name,
+        "transport": entry.transport,
+        "source": entry.source,
+        "state": state,
+        "scope": entry.scope,
+    }
+    if problem := " ".join(filter(None, (entry.problem, error))):
+        row["problem"] = problem
+    return row
+
+
+OPERATIONS = {
+    "servers": list_servers,
+    "trust.review": review_trust,
+    "trust.grant": grant_trust,
+    "trust.revoke": revoke_trust,
+}
