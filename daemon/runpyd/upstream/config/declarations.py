@@ -255,11 +255,12 @@ class Reader:
 
 def _merged(declarations: list[Declaration]) -> list[Declaration]:
     """Lay each entry over its weaker namesakes. The user's own entry stays beside a project's."""
-    merged: dict[tuple[str, Level], Declaration] = {}
-    weaker: dict[str, Any] = {}
+    merged: dict[tuple[tuple[str, ...], Level], Declaration] = {}
+    weaker: dict[tuple[str, ...], Any] = {}
     for each in reversed(declarations):
-        weaker[each.name] = _overlay(weaker.get(each.name), each.fields)
-        merged[each.name, each.level] = replace(each, fields=weaker[each.name])
+        key = (*each.keys, each.name)  # Another root key means another format.
+        weaker[key] = _overlay(weaker.get(key), each.fields)
+        merged[key, each.level] = replace(each, fields=weaker[key])
     return list(reversed(merged.values()))
 
 

@@ -101,6 +101,8 @@ def _parse_json(path: Path, text: str) -> Any:
     except pyjson5.Json5DecoderException as error:
         near = re.search(r"near (\d+)", error.message or "")
         offset = len(text.rstrip()) if isinstance(error, pyjson5.Json5EOF) or not near else int(near[1]) - 1
+        if isinstance(error, pyjson5.Json5ExtraData):
+            offset = skip_blank(text, offset + 1)
         raise _fault(path, _line_at(text[: max(offset, 0)]), _json_cause(error)) from None
     except (ValueError, OverflowError):
         raise ConfigError(f"{path}: a number or an escape is out of range. Correct it.") from None

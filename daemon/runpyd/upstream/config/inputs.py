@@ -20,6 +20,24 @@ class ConfigError(RunpydError):
     """A file or an entry that cannot be used. The message holds none of its values: they may be secrets."""
 
 
+class _Gaps:
+    """The paths that one folder lacks. Most paths are such, and one look at the folder covers them all."""
+
+    def __init__(self) -> None:
+        self.paths: set[str] = set()
+        self._checked: Signature | None = None
+
+    def remain(self, folder: str) -> bool:
+        status = _stat(folder)
+        if status and signature(status) == self._checked:
+            return True
+        checked = signature(status) if status and is_settled(status) else None
+        if any(os.access(path, os.F_OK) for path in self.paths):
+            return False
+        self._checked = checked
+        return True
+
+
 class Inputs:
     """A scan reads the environment and the disk through this class only."""
 
@@ -28,7 +46,7 @@ class Inputs:
         self._variables: dict[str, str | None] = {}
         self._signatures: dict[str, Signature | None] = {}
         self._kinds: dict[str, int | None] = {}
-        self._absent: set[str] = set()
+        self._gaps: dict[str, _Gaps] = {}
         self._settled = True
         self.home = Path(self.variable("HOME") or Path.home())
 
@@ -38,7 +56,7 @@ class Inputs:
     def same_files(self) -> bool:
         return (
             self._settled
-            and not any(os.access(path, os.F_OK) for path in self._absent)
+            and all(gaps.remain(folder) for folder, gaps in self._gaps.items())
             and all(signature(_stat(path)) == known for path, known in self._signatures.items())
             and all(_kind(_stat(path)) == known for path, known in self._kinds.items())
         )
@@ -96,10 +114,16 @@ class Inputs:
         try:
             return os.stat(path)
         except OSError:
-            self._absent.add(str(path))
+            self._note_missing(str(path))
         except ValueError:
             pass  # No file can ever have this name.
         return None
+
+    def _note_missing(self, path: str) -> None:
+        while (folder := os.path.dirname(path)) != path and not os.path.lexists(folder):
+            path = folder
+        # A dangling link can come alive while its folder stays as it is.
+        self._gaps.setdefault("" if os.path.lexists(path) else folder, _Gaps()).paths.add(path)
 
 
 def open_without_waiting(path: str, flags: int) -> int:

@@ -31,7 +31,9 @@ class Itself:
     def is_target(self, target: Command | Endpoint) -> bool:
         if isinstance(target, Endpoint):
             return self.is_url(target.url)
-        spellings = ([target.command], loose_words(target.command[:_LONGEST_LINE]))
+        spellings = [loose_words(target.command[:_LONGEST_LINE])]
+        if re.fullmatch(r"[/~$](\S|\s(?=\w))*", target.command):  # It may be one path with spaces.
+            spellings.append([target.command])
         args = [arg[:_LONGEST_LINE] for arg in target.args]
         return any(self.is_command([*words, *args], target.cwd) for words in spellings)
 
