@@ -5,13 +5,14 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyjson5
 
 from runpyd.upstream.config.inputs import ConfigError
-from runpyd.upstream.config.json_outline import COMMENT, STRING, outline, skip_blank
+from runpyd.upstream.config.json_outline import COMMENT, STRING, Outline, descend, outline, skip_blank
 
 _DEEPEST = 64
 # UTF-32 first: its little-endian mark begins with that of UTF-16.
@@ -24,7 +25,6 @@ _MARKS = (
 )
 _ODD_ESCAPE = re.compile(r"""(?:[^\\]++|\\["'\\/bfnrtu\r\n])*+\\""")
 _STRING_OR_COMMENT = re.compile(f"({STRING})|{COMMENT}", re.DOTALL)
-_LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Document:
     def is_toml(self) -> bool:
         return is_toml(self.path)
 
+    @cached_property
+    def _root(self) -> Outline | None:
+        return outline(self.text)
+
     def lines_of(self, keys: Sequence[str]) -> dict[str, list[int]]:
         """The lines on which each key of a table is defined."""
         lines: dict[str, list[int]] = {}
@@ -46,7 +50,7 @@ class Document:
             for number, text in enumerate(self.text.split("\n"), 1):
                 if match := header.match(text):
                     lines[match[1]] = [number]
-        elif table := outline(self.text, keys):
+        elif table := descend(self.text, self._root, keys):
             line, counted = 1, 0
             for member in table.members:
                 line += _line_at(self.text[counted : member.start]) - 1
@@ -155,7 +159,7 @@ def _parse_toml(path: Path, text: str) -> Any:
 
 
 def _line_at(text_before: str) -> int:
-    return len(_LINE_BREAK.findall(text_before)) + 1
+    return text_before.count("\n") + text_before.count("\r") - text_before.count("\r\n") + 1
 
 
 def _fault(path: Path, line: int, cause: str) -> ConfigError:

@@ -37,7 +37,10 @@ class Outline:
 
 def outline(text: str, keys: Sequence[str] = ()) -> Outline | None:
     """The object that these keys lead to, if they lead to one."""
-    found = outline_at(text, skip_blank(text, 0))
+    return descend(text, outline_at(text, skip_blank(text, 0)), keys)
+
+
+def descend(text: str, found: Outline | None, keys: Sequence[str]) -> Outline | None:
     for key in keys:
         member = found.find(key) if found else None
         found = outline_at(text, member.value_start) if member else None
