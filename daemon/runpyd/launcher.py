@@ -6,15 +6,21 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from runpyd.control import Connection, DaemonLostError, NotRunningError
 from runpyd.errors import RunpydError
 from runpyd.settings import ENV_PREFIXES, PER_CALLER, Settings
 from runpyd.state import StateDir
 
+if TYPE_CHECKING:
+    from runpyd.service.manager import Service
+
+SERVE_COMMAND = (sys.executable, "-P", "-m", "runpyd", "serve")
 START_SECONDS = 60
 STOP_SECONDS = 60
 _POLL_SECONDS = 0.02
+_POLLS_PER_SERVICE_CHECK = 10
 
 
 def connect(settings: Settings) -> Connection:
@@ -22,17 +28,47 @@ def connect(settings: Settings) -> Connection:
     state = settings.state
     with contextlib.suppress(NotRunningError):
         return Connection(state)
-    state.create()
-    with state.start_lock.open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with start_lock(state):
         # A daemon that holds its lock but does not listen is on its way up or down.
         for _ in _polling(START_SECONDS, f"The daemon holds {state.daemon_lock} but does not answer."):
             with contextlib.suppress(NotRunningError):
                 return Connection(state)
             if not is_locked(state):
                 break
-        _spawn(state)
+        if not _started_as_service(state):
+            _spawn(state)
     return Connection(state)
+
+
+@contextlib.contextmanager
+def start_lock(state: StateDir) -> Iterator[None]:
+    """While it is held, no other client starts a daemon."""
+    state.create()
+    with state.start_lock.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def start_service(service: "Service", state: StateDir) -> bool:
+    """Have the service manager start the daemon, and wait for it. False if it ended instead."""
+    service.start()
+    for attempt, _ in enumerate(
+        _polling(START_SECONDS, "The service runs, but its daemon does not answer."), 1
+    ):
+        with contextlib.suppress(NotRunningError), Connection(state):
+            return True
+        if attempt % _POLLS_PER_SERVICE_CHECK == 0 and not service.is_running():
+            break
+    service.stop()  # Or the manager would go on restarting it.
+    return False
+
+
+def daemon_environment(state: StateDir) -> dict[str, str]:
+    # What one editor chose for itself must not become the default of all the others.
+    private = {prefix + name.upper() for prefix in ENV_PREFIXES for name in PER_CALLER}
+    private |= {"MCP_SERVERS_CONFIG", "RUNPYD_UPSTREAM"}
+    env = {name: value for name, value in os.environ.items() if name not in private}
+    return env | {"RUNPYD_STATE_DIR": str(state.base)}
 
 
 def stop(state: StateDir) -> bool:
@@ -66,23 +102,34 @@ def _is_alive(pid: int) -> bool:
         return False
 
 
+def _started_as_service(state: StateDir) -> bool:
+    """A broken service must not leave editors without a daemon, and a spawned one reports its own fault."""
+    if not state.service_link.exists():
+        return False
+    from runpyd.service import installed_service  # Only those who have a service pay for the import.
+    from runpyd.service.manager import ServiceError
+
+    try:
+        if (service := installed_service(state, os.environ)) and start_service(service, state):
+            return True
+        reason = "Its daemon ended at once; see `runpyd logs`."
+    except ServiceError as error:
+        reason = str(error)
+    print(f"runpyd: starting the daemon without its service. {reason}", file=sys.stderr)
+    return False
+
+
 def _spawn(state: StateDir) -> None:
     """Run `serve` detached, and wait for its one-line report: empty when it is ready, else the reason."""
     import select
     import subprocess
 
-    # What one editor chose for itself must not become the default of all the others.
-    private = {prefix + name.upper() for prefix in ENV_PREFIXES for name in PER_CALLER}
-    private |= {"MCP_SERVERS_CONFIG", "RUNPYD_UPSTREAM"}
-    env = {name: value for name, value in os.environ.items() if name not in private}
-    env["RUNPYD_STATE_DIR"] = str(state.base)
     report_fd, child_fd = os.pipe()
     with open(report_fd, "rb") as report, open(os.open(state.log, _APPEND, 0o600), "ab") as log:
         try:
-            command = [sys.executable, "-P", "-m", "runpyd", "serve", "--detach", str(child_fd)]
             subprocess.run(
-                command,
-                env=env,
+                [*SERVE_COMMAND, "--detach", str(child_fd)],
+                env=daemon_environment(state),
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=log,

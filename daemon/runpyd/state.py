@@ -21,6 +21,7 @@ class StateDir:
         self.token = self.root / "token"
         self.daemon_lock = self.root / "daemon.lock"
         self.start_lock = self.root / "start.lock"
+        self.service_link = self.root / "service"
         # Marks this daemon's containers, cgroups and processes, so that another's are left alone.
         self.id = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "status": ("daemon", "Show the daemon, its sandboxes and how each limit is enforced."),
     "logs": ("daemon", "Print the daemon's log."),
     "token": ("daemon", "Print the bearer token for the HTTP endpoint."),
+    "service": ("service", "Install or remove the systemd or launchd user service."),
     "servers": ("servers", "List the MCP servers that code can call."),
     "trust": ("trust", "Show what a project's own config files would launch, and allow it."),
     "connect": ("connect", "Register runpyd in an editor's config."),

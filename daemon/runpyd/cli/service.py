@@ -1,0 +1,76 @@
+"""`runpyd service install` and `uninstall`."""
+
+import argparse
+import os
+import sys
+
+from runpyd import launcher
+from runpyd.errors import RunpydError
+from runpyd.service import installed_service, new_service
+from runpyd.service.manager import ServiceError
+from runpyd.settings import ENV_PREFIXES, load_settings
+from runpyd.upstream.config.shim_entry import is_temporary_install
+
+# A service starts with a bare environment. Only these are copied, since the shell's may hold any secret.
+_KEPT_PREFIXES = (*ENV_PREFIXES, "DOCKER_", "CONTAINER_", "CONTAINERS_")
+_KEPT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")
+
+
+def add_service(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    summary = "Write the service, start it, and have it start at each login. Run it again to update it."
+    install = actions.add_parser("install", help=summary, description=summary)
+    install.add_argument(
+        "--dry-run", action="store_true", help="print the service's file, and change nothing"
+    )
+    install.set_defaults(run=_install)
+    summary = "Stop the service and remove it. Saved state stays."
+    actions.add_parser("uninstall", help=summary, description=summary).set_defaults(run=_uninstall)
+
+
+def _install(arguments: argparse.Namespace) -> None:
+    state = load_settings().state
+    service = installed_service(state, os.environ) or new_service(state, os.environ)
+    variables = {
+        name: value
+        for name, value in sorted(launcher.daemon_environment(state).items())
+        if name in _KEPT_VARIABLES or name.startswith(_KEPT_PREFIXES)
+    }
+    definition = service.render(launcher.SERVE_COMMAND, variables)
+    if arguments.dry_run:
+        sys.stdout.buffer.write(definition)
+        return
+    if is_temporary_install():
+        raise RunpydError(
+            "This runpyd lives in a cache that may be cleared. Install it for good, with `uv tool install` "
+            "or `pipx install`, and run this from there."
+        )
+    try:
+        service.check_manager()
+    except ServiceError as error:
+        raise RunpydError(
+            f"{error} Run this from a login session, or do without: editors start the daemon on demand."
+        ) from None
+    with launcher.start_lock(state):
+        service.install(definition)
+        launcher.stop(state)
+        if not launcher.start_service(service, state):
+            raise RunpydError(
+                f"{service.file} is installed, but its daemon did not start. See `runpyd logs`."
+            )
+    print(f"Installed and started {service.file}.")
+    print(f"It keeps the present values of {', '.join(variables)}.")
+
+
+def _uninstall(_: argparse.Namespace) -> None:
+    state = load_settings().state
+    service = installed_service(state, os.environ) or new_service(state, os.environ)
+    if not service.file.exists():
+        print("No service is installed.")
+        return
+    with launcher.start_lock(state):
+        try:
+            service.uninstall()
+        except ServiceError as error:
+            raise RunpydError(f"{service.file} is removed, but {error} Run `runpyd stop`.") from None
+    print(f"Stopped and removed {service.file}.")
