@@ -73,10 +73,13 @@ def root_filesystem() -> Path:
 class Engine:
     """One engine. Its state is all in its folder, so any process of the run can start or stop it."""
 
-    def __init__(self, name: str, folder: Path, arguments: Sequence[str] = ()) -> None:
+    def __init__(
+        self, name: str, folder: Path, arguments: Sequence[str] = (), own_network: bool = False
+    ) -> None:
         self.name = name
         self.folder = folder
         self.arguments = arguments
+        self.own_network = own_network
         self.socket = folder / "api.sock"
         self.url = f"unix://{self.socket}"
 
@@ -97,6 +100,13 @@ class Engine:
             "CONTAINERS_REGISTRIES_CONF": str(self.folder / "registries.conf"),
         }
 
+    @property
+    def in_its_network(self) -> list[str]:
+        """The words that run a command where the engine's published ports are."""
+        process = self._process()
+        assert process
+        return ["nsenter", f"--net=/proc/{process.pid}/ns/net"]
+
     def api(self, method: str, path: str, **options: Any) -> httpx.Response:
         transport = httpx.HTTPTransport(uds=str(self.socket), verify=False)
         with httpx.Client(transport=transport, timeout=_PATIENCE, trust_env=False) as client:
@@ -115,10 +125,10 @@ class Engine:
             if with_image and self.api("GET", f"/images/{IMAGE}/json").is_error:
                 self.import_image(IMAGE)
 
-    def import_image(self, name: str, *changes: str) -> None:
-        """Make an image of the root filesystem. `changes` are Dockerfile instructions."""
-        query = {"fromSrc": "-", "repo": name, "changes": [f"ENV PATH={_SYSTEM_PATH}", *changes]}
-        with root_filesystem().open("rb") as archive:
+    def import_image(self, name: str, files: Path | None = None) -> None:
+        """Make an image of a tar file, by default the root filesystem."""
+        query = {"fromSrc": "-", "repo": name, "changes": f"ENV PATH={_SYSTEM_PATH}"}
+        with (files or root_filesystem()).open("rb") as archive:
             reply = self.api("POST", "/images/create", params=query, content=archive)
         assert self.api("GET", f"/images/{name}/json").is_success, reply.text
 
@@ -157,7 +167,7 @@ class Engine:
         for stale in ("docker.pid", "exec/containerd/containerd.pid"):
             (self.folder / stale).unlink(missing_ok=True)
         return [
-            *(["unshare", "--net"] if host_has_docker_bridge() else []),
+            *(["unshare", "--net"] if self.own_network or host_has_docker_bridge() else []),
             "dockerd",
             f"--host={self.url}",
             f"--config-file={self.folder}/daemon.json",
@@ -292,11 +302,11 @@ def own_engine() -> Iterator[Callable[..., Engine]]:
     """`own_engine("docker", *arguments)`: a running engine that the test may `kill()` and `start()`."""
     with contextlib.ExitStack() as cleanup:
 
-        def start(name: str, *arguments: str, with_image: bool = True) -> Engine:
+        def start(name: str, *arguments: str, with_image: bool = True, own_network: bool = False) -> Engine:
             _require(name)
             folder = _scratch_folder()
             cleanup.callback(_remove_engines, folder)
-            engine = Engine(name, folder / name, arguments)
+            engine = Engine(name, folder / name, arguments, own_network)
             engine.start(with_image)
             return engine
 
