@@ -13,7 +13,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -252,8 +251,10 @@ def _require(backend: str) -> None:
 
 
 def _scratch_folder() -> Path:
-    # Not under TMPDIR: the engines' socket paths must stay short.
-    return Path(tempfile.mkdtemp(prefix="engines", dir="/tmp")).resolve()
+    # Not under TMPDIR: socket paths must stay short. The name must also be valid as a containerd namespace.
+    folder = Path("/tmp", f"engines{os.urandom(4).hex()}").resolve()
+    folder.mkdir(mode=0o700)
+    return folder
 
 
 def _remove_engines(folder: Path) -> None:
