@@ -57,6 +57,8 @@ def test_a_file_without_servers_is_no_problem(machine, content):
         ("MCPs/x.json", '{"mcpServers": {\n"a\\u001b": {"command": "srv"}}}', 2, "printable"),
         ("MCPs/x.json", b'{\n"a": "hunter2\xe9"}', 2, "UTF-8"),
         pytest.param("MCPs/x.json", '{"a":' * 5000, 1, "nested", id="deep"),
+        ("MCPs/x.json", "\n```json\n{}\n```", 2, "Markdown"),
+        (".codex/config.toml", "a = 1\rb =\xa02", 2, "no-break space"),
         (".codex/config.toml", 'a = 1\nb = "hunter2\n', 2, "TOML"),
         pytest.param(".codex/config.toml", "a." * 50_000 + "a = 1", 1, "nested", id="dotted"),
     ],

@@ -125,6 +125,7 @@ def test_neither_the_listing_nor_the_review_shows_a_secret(machine):
         ({"command": "python -m mcp_server_git --repository ."}, "mcp_server_git.py"),
         ({"command": "npx -y @scope/files@1 ."}, "node_modules/@scope/files/package.json"),
         ({"command": "uv run srv ."}, "pyproject.toml"),
+        ({"command": "srv", "env": {"NODE_OPTIONS": "--require=./hook.js"}, "cwd": "."}, "hook.js"),
         ({"command": "srv", "envFile": "${workspaceFolder}/.env"}, ".env"),
     ],
 )
@@ -141,6 +142,14 @@ def test_a_users_server_needs_no_trust_for_data_or_for_its_own_absolute_path(mac
     script = write(machine.project / "server.py", "pass")
     write(machine.project / "notes.txt", "text")
     machine.user_servers(s={"command": "python", "args": [str(script), ".", "./notes.txt"]})
+    assert machine["s"].state == "ready"
+
+
+def test_a_users_server_loads_from_a_projects_folder_only_with_trust(machine):
+    machine.user_servers(s={"command": "srv", "env": {"PYTHONPATH": "${workspaceFolder}"}})
+    assert machine["s"].state == "untrusted"
+    machine.trust()
+    write(machine.project / "new.py", "")
     assert machine["s"].state == "ready"
 
 

@@ -90,6 +90,9 @@ def decode(path: Path, content: bytes) -> str:
 
 
 def parse(path: Path, text: str) -> Document:
+    if text.lstrip().startswith("```"):
+        line = _line_at(text.partition("```")[0])
+        raise _fault(path, line, "this is a Markdown code fence. Remove the lines that start with ```")
     data = _parse_toml(path, text) if is_toml(path) else _parse_json(path, text)
     if not isinstance(data, dict):
         line = _line_at(text[: skip_blank(text, 0)])
@@ -143,7 +146,9 @@ def _json_cause(error: pyjson5.Json5DecoderException) -> str:
 
 
 def _parse_toml(path: Path, text: str) -> Any:
-    for number, line in enumerate(text.split("\n"), 1):
+    text = re.sub(r"\r\n?", "\n", text)
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
         # The parser's time and memory grow with the square of a dotted key's length.
         if line.count(".") > _DEEPEST and re.search(rf"""(?:\.\s*+(?:[\w-]++|{STRING})\s*+){{64}}""", line):
             raise _fault(path, number, f"keys are nested more than {_DEEPEST} deep. Flatten them")
@@ -155,6 +160,8 @@ def _parse_toml(path: Path, text: str) -> Any:
         cause, _, place = str(error).partition(" (at ")
         at_line = re.match(r"line (\d+)", place)
         number = int(at_line[1]) if at_line else _line_at(text.rstrip())
+        if "\xa0" in lines[number - 1]:
+            cause = "the line holds a no-break space"
         raise _fault(path, number, f"this is not valid TOML ({cause[:100]}). Correct it") from None
 
 

@@ -1,7 +1,8 @@
 """Which of a project's files a command line draws on, and which folders it was given."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from runpyd.upstream.config.command_line import loose_words, steps
@@ -11,6 +12,16 @@ from runpyd.upstream.config.inputs import Inputs
 _DATA_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".log")
 # What an interpreter runs when it is given a folder, or a script without its suffix.
 _ENTRY_POINTS = (".js", "/index.js", "/package.json", "/__main__.py", "/pyproject.toml")
+# Variables that tell a program where to load code from.
+_LOADER_VARIABLES = (
+    "PATH",
+    "PYTHONPATH",
+    "NODE_PATH",
+    "NODE_OPTIONS",
+    "BASH_ENV",
+    "LD_PRELOAD",
+    "LD_LIBRARY_PATH",
+)
 
 
 def is_relative_mention(text: str) -> bool:
@@ -34,6 +45,15 @@ def code_files(words: Sequence[str], cwd: Path, inputs: Inputs) -> Iterator[tupl
         for path in ((folder if index else cwd) / each for each in names):
             if inputs.is_file(path):
                 yield moves[-1] if moves and index and not os.path.isabs(name) else name, path
+
+
+def loaded_paths(env: Mapping[str, str], cwd: Path, inputs: Inputs) -> Iterator[tuple[str, Path]]:
+    """The files and folders that variables put on a search path, each with the word that leads to it."""
+    for name in _LOADER_VARIABLES:
+        value = env.get(name, "")
+        for word in re.split(r"[\s=]", value) if name == "NODE_OPTIONS" else value.split(os.pathsep):
+            if word and inputs.kind(cwd / word):
+                yield word, cwd / word
 
 
 def named_files(args: Sequence[str], cwd: Path, inputs: Inputs) -> Iterator[Path]:

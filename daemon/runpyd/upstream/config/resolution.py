@@ -116,7 +116,7 @@ class Resolver:
         cwd = self._folder(
             inputs.expand_home(expand(command.cwd or "")), [*words, *declared.values(), env_file]
         )
-        self._note_project_files(words, cwd)
+        self._note_project_files(words, declared, cwd)
         env = {name: value for name in command.forwarded if (value := inputs.variable(name)) is not None}
         env |= (self._read_env_file(env_file) if env_file else {}) | declared
         self._raise_faults()
@@ -166,15 +166,16 @@ class Resolver:
             )
         self._result.in_project |= mentioned or (self._scope == "project" and self._project is not None)
 
-    def _note_project_files(self, words: list[str], cwd: Path) -> None:
-        level, files = self._declaration.level, self._result.files
+    def _note_project_files(self, words: list[str], declared: dict[str, str], cwd: Path) -> None:
+        level, files, inputs = self._declaration.level, self._result.files, self._inputs
+        if level is Level.LOCAL or not self._result.in_project:
+            return
+        code = list(project_files.code_files(words, cwd, inputs))
+        loaded = project_files.loaded_paths(declared, cwd, inputs)
+        files.update(path for word, path in (*code, *loaded) if self._is_chosen_by_project(word, path))
         if level is Level.PROJECT:
-            code = [path for _, path in project_files.code_files(words, cwd, self._inputs)]
-            named = project_files.named_files(words[1:], cwd, self._inputs)
-            files.update(filter(self._belongs_to_project, (*code, *named)))
-        elif self._result.in_project and level is not Level.LOCAL:
-            code_files = project_files.code_files(words, cwd, self._inputs)
-            files.update(path for word, path in code_files if self._is_chosen_by_project(word, path))
+            named = project_files.named_files(words[1:], cwd, inputs)
+            files.update(filter(self._belongs_to_project, (*(path for _, path in code), *named)))
 
     def _is_chosen_by_project(self, word: str, path: Path) -> bool:
         """An absolute path is the user's own choice, even if it happens to lie in this project."""

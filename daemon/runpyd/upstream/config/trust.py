@@ -66,6 +66,8 @@ def digest_of(value: Any) -> str:
 
 
 def _file_digest(path: Path, inputs: Inputs) -> str | None:
+    if inputs.is_folder(path):
+        return "folder"  # The grant is for loading code from it, as a script's imports are.
     status = inputs.watch(path)
     if status is None or not stat.S_ISREG(status.st_mode):
         return None
