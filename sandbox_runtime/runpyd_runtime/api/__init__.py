@@ -1,0 +1,1 @@
+"""What the user's code sees: proxies, helpers and the values that they return."""

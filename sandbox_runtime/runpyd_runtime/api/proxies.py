@@ -1,0 +1,168 @@
+"""Servers and tools as Python objects. They hold names only; the daemon resolves and checks each call.
+
+Checkpoints refer to `Server` and `Tool` by module and name, so neither may change.
+"""
+
+import dataclasses
+import datetime
+import enum
+import itertools
+import json
+import os
+from collections.abc import Coroutine, Iterator, Mapping
+from typing import Any
+
+from runpyd_runtime.api.values import MCPError, from_parts
+from runpyd_runtime.link import host
+
+_unawaited: dict[int, str] = {}
+_tickets = itertools.count()
+
+
+def begin_call(server: str, tool: str, arguments: object, raw: bool = False) -> Coroutine[Any, Any, Any]:
+    label = f"{mcp_servers.variable_for(server)}.{tool}"
+    plain = _as_json_object(arguments, label)
+    ticket = next(_tickets)
+    _unawaited[ticket] = label
+
+    async def call() -> Any:
+        _unawaited.pop(ticket, None)
+        result = await host.call_async("call_tool", server=server, tool=tool, arguments=plain, raw=raw)
+        return result if raw else from_parts(result)
+
+    call.__qualname__ = label
+    return call()
+
+
+def call_and_wait(server: str, tool: str, arguments: object, raw: bool) -> Any:
+    plain = _as_json_object(arguments, f"{server}.{tool}")
+    result = host.call("call_tool", server=server, tool=tool, arguments=plain, raw=raw)
+    return result if raw else from_parts(result)
+
+
+def take_unawaited() -> list[str]:
+    """The tools that were called since the last time, but never awaited."""
+    labels = sorted(set(_unawaited.copy().values()))
+    _unawaited.clear()
+    return labels
+
+
+def _as_json_object(arguments: object, label: str) -> dict[str, Any]:
+    """A copy, so that the call sends what it was given even if it is awaited later."""
+    try:
+        plain = json.loads(
+            json.dumps({} if arguments is None else arguments, allow_nan=False, default=_plain)
+        )
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{label} was not called: its arguments are not JSON ({error})") from None
+    if not isinstance(plain, dict):
+        raise TypeError(f"{label} takes keyword arguments or one dict, not a {type(arguments).__name__}")
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump(by_alias=True, exclude_unset=True)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if hasattr(type(value), "tolist"):  # NumPy's numbers and arrays.
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+class Tool:
+    def __init__(self, server: str, name: str) -> None:
+        self._server, self.__name__ = server, name
+
+    def __call__(self, arguments: object = None, /, **keywords: Any) -> Coroutine[Any, Any, Any]:
+        if keywords:
+            arguments = _as_json_object(arguments, self.__name__) | keywords
+        return begin_call(self._server, self.__name__, arguments)
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        doc = host.call("tool_docs", server=self._server, tool=self.__name__, detail="full")
+        return f"{doc['signature']}\n\n{doc['description']}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tool, (self._server, self.__name__)
+
+    def __repr__(self) -> str:
+        return f"<tool {mcp_servers.variable_for(self._server)}.{self.__name__}>"
+
+
+class Server:
+    """Each attribute is one of the server's tools. Nothing connects until one is called."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, tool: str) -> Tool:
+        if tool.startswith("__") and tool.endswith("__"):
+            raise AttributeError(tool)
+        return Tool(self.__name__, tool)
+
+    def __getitem__(self, tool: str) -> Tool:
+        return Tool(self.__name__, tool)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(tool["alias"] for tool in host.call("list_tools", server=self.__name__))
+
+    def __dir__(self) -> list[str]:
+        return list(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Server, (self.__name__,)
+
+    def __repr__(self) -> str:
+        return f"<MCP server {self.__name__!r}>"
+
+
+class UnknownServerError(MCPError, KeyError):
+    __module__ = "mcp.runtime"
+    __str__ = MCPError.__str__
+
+
+class Servers(Mapping[str, Server]):
+    """`mcp_servers`: every configured server, by its name or its alias."""
+
+    def __init__(self) -> None:
+        self.descriptions: dict[str, Mapping[str, Any]] = {}
+        self._names_by_alias: dict[str, str] = {}
+
+    def replace(self, servers: list[Mapping[str, Any]]) -> None:
+        self.descriptions = {server["name"]: server for server in servers}
+        self._names_by_alias = {server["alias"]: server["name"] for server in servers}
+
+    def variable_for(self, name: str) -> str:
+        return f"mcp_{self.descriptions[name]['alias'] if name in self.descriptions else name}"
+
+    def __getitem__(self, name: str) -> Server:
+        if name in self.descriptions:
+            return Server(name)
+        if name in self._names_by_alias:
+            return Server(self._names_by_alias[name])
+        raise UnknownServerError(f"There is no server {name!r}. The servers are: {list(self)}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.descriptions)
+
+    def __len__(self) -> int:
+        return len(self.descriptions)
+
+    def __reduce__(self) -> str:
+        return "mcp_servers"
+
+    def __repr__(self) -> str:
+        return f"<MCP servers {list(self)}>"
+
+
+mcp_servers = Servers()

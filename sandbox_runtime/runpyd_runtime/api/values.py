@@ -1,0 +1,63 @@
+"""The values and errors that calls hand to the user's code.
+
+Checkpoints refer to these classes by module and name, so neither may change.
+"""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+
+class MCPError(RuntimeError):
+    """A tool reported an error, or could not be called."""
+
+    __module__ = "mcp.runtime"
+
+
+def error_from(description: Mapping[str, Any]) -> Exception:
+    return MCPError(description["message"])
+
+
+class Record(dict[str, Any]):
+    """A dict whose keys also read as attributes. Dict methods win: write `r["items"]`."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self:
+            return self[name]
+        raise AttributeError(f"the result has no key {name!r}; its keys are {list(self)[:20]}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *(key for key in self if isinstance(key, str) and key.isidentifier())]
+
+
+class Media:
+    """Bytes from a server, in `data`, with their `mime_type`."""
+
+    def __init__(self, data: bytes, mime_type: str, uri: str | None = None) -> None:
+        self.data, self.mime_type, self.uri = data, mime_type, uri
+
+    def __bytes__(self) -> bytes:
+        return self.data
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.mime_type}, {len(self.data):,} bytes>"
+
+
+class Image(Media):
+    """A picture. `display()` it, or make it the final expression, to show it to the model."""
+
+
+def from_parts(parts: list[Mapping[str, Any]]) -> Any:
+    """The daemon's list of a result's parts as one value: None, the only part, or a list."""
+    values = [part["value"] if "value" in part else _media(part) for part in parts]
+    return values if len(values) > 1 else next(iter(values), None)
+
+
+def _media(part: Mapping[str, Any]) -> Media:
+    kind = Image if part["mime_type"].startswith("image/") else Media
+    return kind(base64.b64decode(part["base64"]), part["mime_type"], part.get("uri"))

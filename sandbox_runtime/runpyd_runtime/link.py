@@ -1,0 +1,114 @@
+"""The kernel's end of the control channel. It needs no event loop: a reader thread resolves futures."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Mapping
+from concurrent.futures import Future, InvalidStateError
+from contextvars import ContextVar
+from queue import SimpleQueue
+from typing import Any
+
+from runpyd_runtime.api.values import MCPError, Record, error_from
+from runpyd_runtime.supervisor import write_all
+from runpyd_runtime.wire import OUT_OF_MEMORY_STATUS, Frame, Kind, Splitter, WireError, encode
+
+
+class Permit:
+    """A cell's right to make calls. Its tasks inherit it, and lose it when the cell fails."""
+
+    revoked = False
+
+
+current_permit: ContextVar[Permit] = ContextVar("runpyd_permit")
+
+
+class Link:
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[Frame] = SimpleQueue()
+        self.revoked_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+        self._pending: dict[int, Future[Any]] = {}
+        self._ids = itertools.count(1)
+        self._write_lock = threading.RLock()
+        self._output = -1
+        self._owner = -1
+
+    def open(self, input_fd: int, output_fd: int) -> None:
+        self._output, self._owner = output_fd, os.getpid()
+        threading.Thread(target=self._read, args=(input_fd,), name="runpyd-link", daemon=True).start()
+
+    @property
+    def in_kernel(self) -> bool:
+        """False in a forked child, which has the descriptors but not the reader."""
+        return os.getpid() == self._owner
+
+    def send(self, kind: Kind, body: Mapping[str, Any] | None = None, blob: bytes = b"") -> None:
+        if not self.in_kernel:
+            raise MCPError("A child process cannot call tools or helpers. Use threads or asyncio.gather.")
+        self.write_frame(encode(kind, body, blob))
+
+    def write_frame(self, data: bytes) -> None:
+        """No interrupt is raised while this is on the stack, so none can tear a frame."""
+        with self._write_lock:
+            write_all(self._output, data)
+
+    def call(self, method: str, /, **params: Any) -> Any:
+        future = self._request(method, params)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    async def call_async(self, method: str, /, **params: Any) -> Any:
+        return await asyncio.wrap_future(self._request(method, params))
+
+    def _request(self, method: str, params: Mapping[str, Any]) -> Future[Any]:
+        permit = current_permit.get(None) or Permit()
+        if permit.revoked or threading.current_thread() in self.revoked_threads:
+            raise MCPError("This task or thread belongs to a cell that was stopped, so it can make no calls.")
+        number = next(self._ids)
+        future = self._pending[number] = Future()
+        try:
+            self.send(Kind.REQUEST, {"id": number, "method": method, "params": params})
+        except WireError as error:
+            del self._pending[number]
+            raise MCPError(f"Nothing was sent: {error}. Send the data in parts.") from None
+
+        def forget(_: object) -> None:
+            self._pending.pop(number, None)
+            # The daemon settles a failed cell's calls itself, so that it learns how they ended.
+            if future.cancelled() and not permit.revoked:
+                self.send(Kind.CANCEL, {"id": number})
+
+        future.add_done_callback(forget)
+        return future
+
+    def _read(self, descriptor: int) -> None:
+        splitter = Splitter()
+        status = 1
+        try:
+            while data := os.read(descriptor, 2**16):
+                for frame in splitter.feed(data):
+                    if frame.kind is Kind.REPLY:
+                        self._resolve(frame)
+                    else:
+                        self.jobs.put(frame)
+        except MemoryError:
+            status = OUT_OF_MEMORY_STATUS
+        finally:
+            os._exit(status)  # A kernel that cannot hear is of no use.
+
+    def _resolve(self, frame: Frame) -> None:
+        reply = frame.body(Record)
+        if future := self._pending.get(reply["id"]):
+            with contextlib.suppress(InvalidStateError):
+                if "error" in reply:
+                    future.set_exception(error_from(reply["error"]))
+                else:
+                    future.set_result((reply["result"], frame.blob) if frame.blob else reply["result"])
+
+
+host = Link()

@@ -1,0 +1,95 @@
+"""The `__main__` module in which cells run: the predefined names, and where the user's own came from."""
+
+import __future__
+
+import builtins
+import sys
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from runpyd_runtime import cells
+from runpyd_runtime.api import helpers, proxies
+from runpyd_runtime.api.display import show_final_value
+
+
+class Statement(NamedTuple):
+    filename: str
+    line: int
+    column: int
+
+
+class Definition(NamedTuple):
+    """A name's value, as an import, def or class statement left it."""
+
+    value: object
+    statements: tuple[Statement, ...]
+
+
+class Namespace:
+    def __init__(self) -> None:
+        module = sys.modules["__main__"] = ModuleType("__main__")
+        self.values: dict[str, Any] = module.__dict__
+        self.definitions: dict[str, Definition] = {}
+        self._predefined: dict[str, object] = {}
+        self._servers: dict[str, object] = {}
+        self._always = {
+            **{name: getattr(helpers, name) for name in helpers.PREDEFINED},
+            "__builtins__": builtins,
+            "asyncio": sys.modules["asyncio"],
+            "json": sys.modules["json"],
+            "mcp": sys.modules["mcp"],
+            "mcp_servers": proxies.mcp_servers,
+            "runtime": helpers,
+        }
+        setattr(builtins, cells.SHOW_HOOK, show_final_value)
+        setattr(builtins, cells.DEFINED_HOOK, self._note_definition)
+        self.predefine()
+
+    def set_servers(self, servers: list[Mapping[str, Any]]) -> None:
+        proxies.mcp_servers.replace(servers)
+        self._servers = {f"mcp_{server['alias']}": proxies.mcp_servers[server["name"]] for server in servers}
+        self.predefine()
+
+    def predefine(self) -> None:
+        """Bring the predefined names up to date. One that the user has rebound stays theirs."""
+        for name, value in self._predefined.items():
+            if self.values.get(name) is value:
+                del self.values[name]
+        self._predefined = self._always | self._servers
+        for name, value in self._predefined.items():
+            self.values.setdefault(name, value)
+
+    def user_values(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self.values.copy().items()
+            if isinstance(name, str)
+            and not (name.startswith("__") and name.endswith("__"))
+            and not (name in self._predefined and self._predefined[name] is value)
+            and not isinstance(value, __future__._Feature)
+        }
+
+    def forget_stale_definitions(self) -> None:
+        """A record must not keep alive a value that the user has let go."""
+        self.definitions = {
+            name: made for name, made in self.definitions.items() if self.values.get(name) is made.value
+        }
+
+    def note_definition(self, name: str, statement: Statement) -> None:
+        value = self.values.get(name)
+        earlier = self.definitions.get(name)
+        statements: tuple[Statement, ...] = (statement,)
+        if earlier and earlier.value is value and hasattr(value, "__path__"):
+            # `import xml.dom` and `import xml.sax` both bind `xml`, and both are needed.
+            same = _text_of(statement)
+            statements = (*(each for each in earlier.statements if _text_of(each) != same), statement)
+        self.definitions[name] = Definition(value, statements)
+
+    def _note_definition(self, note: tuple[tuple[str, ...], str, int, int]) -> None:
+        for name in note[0]:
+            self.note_definition(name, Statement(*note[1:]))
+
+
+def _text_of(statement: Statement) -> str:
+    return cells.source_of(statement.filename).split("\n")[statement.line - 1].strip()

@@ -1,0 +1,125 @@
+"""Runs one cell: on the shared event loop if it awaits at top level, else with no loop running."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import mmap
+import os
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from types import CodeType
+from typing import Any
+
+from runpyd_runtime import nested_run, tracebacks
+from runpyd_runtime.api import proxies
+from runpyd_runtime.cells import compile_cell
+from runpyd_runtime.interrupts import Interrupts, interruptible, stop_threads
+from runpyd_runtime.link import Permit, current_permit, host
+from runpyd_runtime.namespace import Namespace
+from runpyd_runtime.streams import Streams
+
+_RESERVE_BYTES = 8 * 2**20
+_UNWIND_SECONDS = 0.5
+
+
+class Runner:
+    def __init__(self, namespace: Namespace, streams: Streams, memory_limit: int) -> None:
+        self.streams = streams
+        self._namespace = namespace
+        self._memory_limit = memory_limit
+        self._interrupts = Interrupts()
+        # One context for all cells, so that `decimal.getcontext()` and the like keep their state.
+        self._context = contextvars.Context()
+        self._loop = self._new_loop()
+        self._reserve: mmap.mmap | None = None
+        self._interrupts.reset()
+        nested_run.install()
+        threading.excepthook = tracebacks.report_thread_failure
+        # The kernel's own reader thread would make every fork warn.
+        warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning)
+        warnings.filterwarnings("ignore", r"coroutine 'mcp_.*' was never awaited", RuntimeWarning)
+
+    def run(self, number: int, source: str) -> dict[str, Any]:
+        permit = self._begin()
+        older_tasks, older_threads = asyncio.all_tasks(self._loop), set(threading.enumerate())
+        outcome: dict[str, Any] = {}
+        try:
+            interruptible(self._execute, compile_cell(number, source))
+        except BaseException as error:
+            self._reserve = None
+            outcome = self._describe(error)
+        if not host.in_kernel:  # The cell forked, and this is the child.
+            self.streams.flush()
+            os._exit(int(outcome.get("exit_code", bool(outcome))))
+        if outcome or self._interrupts.received:
+            permit.revoked = True
+            self._cancel_tasks(older_tasks)
+        if self._interrupts.received:
+            stop_threads(set(threading.enumerate()) - older_threads)
+            if not self._loop.is_closed():  # Its worker threads may be among those just stopped.
+                self._loop.set_default_executor(ThreadPoolExecutor())
+        if unawaited := proxies.take_unawaited():
+            outcome["unawaited"] = unawaited
+        self._namespace.forget_stale_definitions()
+        return outcome
+
+    def _begin(self) -> Permit:
+        self.streams.attach()
+        self._namespace.predefine()
+        if self._loop.is_closed():
+            self._loop = self._new_loop()
+        asyncio.set_event_loop(self._loop)
+        if self._reserve is None:
+            # Untouched pages, given up after an error so that even a MemoryError can be reported.
+            with contextlib.suppress(OSError, MemoryError):
+                self._reserve = mmap.mmap(-1, _RESERVE_BYTES, mmap.MAP_PRIVATE)
+        permit = Permit()
+        self._context.run(current_permit.set, permit)
+        self._interrupts.reset()
+        return permit
+
+    def _execute(self, code: CodeType) -> None:
+        if not code.co_flags & inspect.CO_COROUTINE:
+            self._context.run(exec, code, self._namespace.values)
+            return
+        task = self._loop.create_task(eval(code, self._namespace.values), context=self._context)
+        self._interrupts.task = task
+        self._loop.run_until_complete(task)
+
+    def _describe(self, error: BaseException) -> dict[str, Any]:
+        try:
+            text = interruptible(tracebacks.describe, error, self._interrupts.received)
+        except BaseException:  # Its __str__ is the user's code too.
+            text = type(error).__name__
+        if isinstance(error, MemoryError):
+            text += (
+                f"\nOut of memory: the sandbox has {self._memory_limit // 2**20} MiB. `del` large variables."
+            )
+        if isinstance(error, SystemExit):
+            code = error.code if isinstance(error.code, int) else int(error.code is not None)
+            return {
+                "error": f"{text}\nThe code called sys.exit. Variables are kept.",
+                "exit_code": code % 256,
+            }
+        return {"error": text}
+
+    def _cancel_tasks(self, older: set[asyncio.Task[Any]]) -> None:
+        """A failed cell's tasks must not wake up in the next one, where the agent is trying again."""
+        self._interrupts.task = None
+        if self._loop.is_closed() or not (tasks := asyncio.all_tasks(self._loop) - older):
+            return
+        for task in tasks:
+            task.cancel()
+        with contextlib.suppress(BaseException):
+            interruptible(self._loop.run_until_complete, asyncio.wait(tasks, timeout=_UNWIND_SECONDS))
+        if asyncio.all_tasks(self._loop) - older:
+            # They refuse to end. Only a new loop keeps them from running again.
+            self._loop.set_exception_handler(lambda *_: None)
+            self._loop = self._new_loop()
+
+    def _new_loop(self) -> asyncio.AbstractEventLoop:
+        loop = asyncio.new_event_loop()
+        loop.set_exception_handler(tracebacks.report_task_failure)
+        return loop

@@ -1,0 +1,39 @@
+"""Points descriptors 1 and 2, and Python's streams over them, at the supervisor's pipes."""
+
+import contextlib
+import os
+import sys
+
+
+class Streams:
+    def __init__(self, stdout: int, stderr: int) -> None:
+        self._pipes = {"stdout": (1, stdout), "stderr": (2, stderr)}
+        for name in self._pipes:
+            self._open(name)
+
+    def attach(self) -> None:
+        """Undo what an earlier cell did to the descriptors, and reopen a stream that it closed."""
+        for name, (number, pipe) in self._pipes.items():
+            os.dup2(pipe, number)
+            try:
+                usable = not getattr(sys, name).closed
+            except (AttributeError, ValueError):
+                usable = hasattr(getattr(sys, name, None), "flush") and not hasattr(
+                    getattr(sys, name), "detach"
+                )
+            if not usable:
+                self._open(name)
+
+    def flush(self) -> None:
+        for name in ("stdout", "__stdout__", "stderr", "__stderr__"):
+            with contextlib.suppress(Exception):  # The user's code may have put anything there.
+                getattr(sys, name).flush()
+        if ctypes := sys.modules.get("ctypes"):
+            with contextlib.suppress(Exception):
+                ctypes.CDLL(None).fflush(None)
+
+    def _open(self, name: str) -> None:
+        number = self._pipes[name][0]
+        stream = open(number, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)

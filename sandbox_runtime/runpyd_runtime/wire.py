@@ -1,0 +1,116 @@
+"""The frames that pass between the daemon and a sandbox. Both sides use this module.
+
+A frame is a fixed header (marker, kind, two lengths), a JSON object and an optional blob of bytes.
+"""
+
+import json
+import re
+import struct
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+MAX_FRAME = 64 * 2**20
+# A checkpoint travels in pieces of this size, each of which fits one datagram.
+CHUNK_SIZE = 64 * 2**10
+MAX_VARIABLE_BYTES = 128 * 2**20
+MAX_FILE_BYTES = 128 * 2**20
+MAX_FILES = 10_000
+# The exit status of a kernel that lacked the memory even to report a MemoryError.
+OUT_OF_MEMORY_STATUS = 251
+
+_MARKER = b"\xf5R"
+_HEADER = struct.Struct(">2sBII")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Kind(IntEnum):
+    # To the sandbox.
+    RUN = 1
+    INTERRUPT = 2
+    REPLY = 3
+    CHECKPOINT = 4
+    RESTORE = 5
+    # From the sandbox.
+    READY = 16
+    STDOUT = 17
+    STDERR = 18
+    DISPLAY = 19
+    REQUEST = 20
+    CANCEL = 21
+    DONE = 22
+    CHUNK = 23
+    SAVED = 24
+    EXITED = 25
+
+
+class WireError(ValueError):
+    """Bytes that are not a frame, or a frame that is too large."""
+
+
+class Frame(NamedTuple):
+    kind: Kind
+    text: bytes
+    blob: bytes = b""
+
+    def to_bytes(self) -> bytes:
+        return b"".join(
+            (_HEADER.pack(_MARKER, self.kind, len(self.text), len(self.blob)), self.text, self.blob)
+        )
+
+    def body(self, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+        """The JSON object. Half a surrogate pair becomes U+FFFD, since no transport can carry it further."""
+        try:
+            text = self.text.decode()
+            if "\\ud" in text or "\\uD" in text:
+                text = _SURROGATE.sub("\ufffd", json.dumps(json.loads(text), ensure_ascii=False))
+            body = json.loads(text, object_hook=object_hook)
+        except (ValueError, RecursionError) as error:
+            raise WireError(f"a frame does not hold JSON ({type(error).__name__})") from None
+        if not isinstance(body, dict):
+            raise WireError("a frame does not hold a JSON object")
+        return body
+
+
+def encode(kind: Kind, body: Mapping[str, Any] | None = None, blob: bytes = b"") -> bytes:
+    try:
+        text = json.dumps(body or {}, ensure_ascii=False, separators=(",", ":")).encode()
+    except UnicodeEncodeError:
+        text = json.dumps(body, separators=(",", ":")).encode()
+    _check_size(len(text) + len(blob))
+    return Frame(kind, text, blob).to_bytes()
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FRAME:
+        raise WireError(f"a message of {size / 2**20:.0f} MiB is over the limit of {MAX_FRAME // 2**20} MiB")
+
+
+class Splitter:
+    """Cuts a byte stream into frames, however it arrives. It never holds more than one frame's worth."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[Frame]:
+        buffer = self._buffer
+        buffer += data
+        frames = []
+        while len(buffer) >= _HEADER.size:
+            marker, number, text_size, blob_size = _HEADER.unpack_from(buffer)
+            if marker != _MARKER or number not in _KINDS:
+                raise WireError("the control channel holds bytes that are not a frame")
+            _check_size(text_size + blob_size)
+            middle = _HEADER.size + text_size
+            end = middle + blob_size
+            if len(buffer) < end:
+                break
+            with memoryview(buffer) as view:
+                frames.append(
+                    Frame(_KINDS[number], bytes(view[_HEADER.size : middle]), bytes(view[middle:end]))
+                )
+            del buffer[:end]
+        return frames
+
+
+_KINDS = {kind.value: kind for kind in Kind}
