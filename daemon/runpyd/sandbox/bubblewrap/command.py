@@ -1,0 +1,92 @@
+"""bubblewrap's arguments: the walls, and the few host files that Python needs."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from runpyd.sandbox.backend import ENVIRONMENT, SHM_SIZE, WORKSPACE
+from runpyd.settings import Settings
+
+# The interpreter behind the daemon's virtual environment, without that environment's packages.
+PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+_SYSTEM = (
+    *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share", "/nix/store"),
+    *("/etc/ld.so.cache", "/etc/alternatives", "/etc/mime.types"),
+)
+_MAYBE_LINKS = ("/bin", "/sbin", "/lib", "/lib64")
+_DROP_ROOT = (
+    "import os,sys;uid,gid=map(int,sys.argv[1:3]);os.setgroups([]);"
+    "os.setresgid(gid,gid,gid);os.setresuid(uid,uid,uid);os.execv(sys.argv[3],sys.argv[3:])"
+)
+
+
+def user_and_group(settings: Settings) -> tuple[str, str]:
+    user, _, group = settings.container_user.partition(":")
+    return user, group or user
+
+
+def walls(settings: Settings, seccomp_fd: int) -> list[str]:
+    user, group = user_and_group(settings)
+    arguments = ["--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--as-pid-1"]
+    arguments += ["--uid", user, "--gid", group, "--cap-drop", "ALL", "--seccomp", str(seccomp_fd)]
+    arguments += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
+    sizes = {"/tmp": settings.tmp_size, WORKSPACE: settings.workspace_size, "/dev/shm": SHM_SIZE}
+    for folder, size in sizes.items():
+        arguments += ["--size", str(size), "--tmpfs", folder]
+    # After the writable folders, since the interpreter may lie below /tmp.
+    arguments += _host_files()
+    for folder in _host_packages():
+        arguments += ["--tmpfs", folder, "--remount-ro", folder]
+    arguments += ["--dir", "/runpyd/bin"]
+    for name in ("python", "python3"):
+        arguments += ["--symlink", str(PYTHON), f"/runpyd/bin/{name}"]
+    for name, value in {**ENVIRONMENT, "PATH": "/runpyd/bin:/usr/bin:/bin", "USER": "nobody"}.items():
+        arguments += ["--setenv", name, value]
+    return [*arguments, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
+
+
+def as_real_user(settings: Settings, bwrap: str, inner: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The options and command of an outer bubblewrap that runs `inner` as an unprivileged user.
+
+    Started by root, `--uid` is only a label, and the code stays root for file permissions and RLIMIT_NPROC.
+    The daemon cannot simply drop to that user first, because Python may lie in a folder that only root can
+    enter. The outer layer shows the same files under open folders.
+    """
+    options = ["--die-with-parent", "--dev", "/dev", "--bind", "/proc", "/proc", "--dir", "/tmp"]
+    options += [*_host_files(), "--ro-bind", bwrap, bwrap, "--chdir", "/"]
+    options += ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+    return options, [str(PYTHON), "-I", "-S", "-c", _DROP_ROOT, *user_and_group(settings), *inner]
+
+
+def _host_files() -> list[str]:
+    arguments = []
+    paths = [Path(path) for path in _SYSTEM]
+    for path in map(Path, _MAYBE_LINKS):
+        if path.is_symlink():
+            arguments += ["--symlink", os.readlink(path), str(path)]
+        else:
+            paths.append(path)
+    # Not the whole prefix, which can be as wide as a home folder.
+    prefixes = {Path(sys.base_prefix), Path(sys.base_prefix).resolve(), PYTHON.parent.parent}
+    for path in (PYTHON, *(prefix / name for prefix in sorted(prefixes) for name in ("lib", "lib64"))):
+        if not any(path.is_relative_to(bound) for bound in (*paths, *map(Path, _MAYBE_LINKS))):
+            paths.append(path)
+    for path in filter(Path.exists, paths):
+        arguments += [*_open_parents(path), "--ro-bind", str(path), str(path)]
+    return arguments
+
+
+def _open_parents(path: Path) -> list[str]:
+    # bubblewrap would make them with mode 700, which shuts out the user that root drops to.
+    return ["--dir", str(path.parent)]
+
+
+def _host_packages() -> list[str]:
+    """Hidden, so that what code can import does not depend on what the host happens to have."""
+    base = {"base": sys.base_prefix, "platbase": sys.base_exec_prefix}
+    folders = {sysconfig.get_path(name, "posix_prefix", base) for name in ("purelib", "platlib")}
+    folders.add(f"{sys.base_prefix}/lib/python3/dist-packages")
+    return sorted({os.path.realpath(folder) for folder in folders if os.path.isdir(folder)})

@@ -1,0 +1,187 @@
+"""Keeps sandboxes warm, and their total under the cap. `_balance` decides; the I/O happens in tasks."""
+
+import asyncio
+import contextlib
+import logging
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from runpyd.sandbox.backend import Report, SandboxError
+from runpyd.sandbox.channel import Sandbox
+from runpyd.sandbox.provisioner import Provisioner
+from runpyd.settings import Settings
+from runpyd.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+_LAUNCHES_AT_ONCE = 4
+_STATUS_WAIT_SECONDS = 10
+
+
+class Pool:
+    def __init__(self, settings: Settings, provisioner: Provisioner) -> None:
+        # Asked to give up this many sandboxes, when calls are waiting at the cap.
+        self.on_pressure: Callable[[int], None] = lambda count: None
+        self._settings, self._provisioner = settings, provisioner
+        self._warm: deque[Sandbox] = deque()
+        self._in_use: set[Sandbox] = set()
+        self._waiters: deque[asyncio.Future[Sandbox]] = deque()
+        self._launches, self._cleanups = Tasks(), Tasks()
+        self._starting = self._ending = 0
+        # Off after a failure or a long rest, until someone asks again: a broken backend is not hammered.
+        self._refilling = False
+        self._first_launch = asyncio.Event()
+        self._idle_timer: asyncio.TimerHandle | None = None
+        self._closed = False
+
+    def wake(self) -> None:
+        """Someone is likely to want a sandbox soon."""
+        self._refilling = True
+        self._restart_idle_timer()
+        self._balance()
+
+    async def acquire(self, report: Report) -> Sandbox:
+        if self._closed:
+            raise SandboxError("The daemon is stopping.")
+        waiter: asyncio.Future[Sandbox] = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        self.wake()
+        if waiter.done():
+            return waiter.result()
+        self._provisioner.watchers.add(report)
+        try:
+            if self._provisioner.progress:
+                report(self._provisioner.progress)
+            await asyncio.wait([waiter], timeout=self._settings.sandbox_wait)
+        except asyncio.CancelledError:
+            if waiter.done() and not waiter.exception():
+                self._in_use.remove(waiter.result())
+                self._warm.appendleft(waiter.result())
+            raise
+        finally:
+            self._provisioner.watchers.discard(report)
+            if not waiter.done():
+                self._waiters.remove(waiter)
+            self._balance()
+        if not waiter.done():
+            raise SandboxError(self._why_none())
+        return waiter.result()
+
+    def release(self, sandbox: Sandbox) -> None:
+        """A sandbox serves one session, and is then destroyed."""
+        if sandbox in self._in_use:
+            self._in_use.remove(sandbox)
+            self._destroy(sandbox)
+            self._restart_idle_timer()
+
+    def relieve(self) -> None:
+        """A session has fallen idle, so it could now give way to a waiting call."""
+        if self._waiters:
+            self._balance()
+
+    async def describe(self) -> dict[str, Any]:
+        if not self._provisioner.progress:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._first_launch.wait(), _STATUS_WAIT_SECONDS)
+        counts = {"warm": len(self._warm), "in_use": len(self._in_use), "starting": self._starting}
+        return self._provisioner.describe() | {"sandboxes": counts | {"max": self._settings.max_sandboxes}}
+
+    async def close(self) -> None:
+        self._closed = True
+        self._fail_waiters("The daemon is stopping.")
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        await self._launches.cancel()
+        for sandbox in [*self._warm, *self._in_use]:
+            self._destroy(sandbox)
+        self._warm.clear()
+        self._in_use.clear()
+        await self._cleanups.wait()
+        await self._provisioner.close()
+
+    def _balance(self) -> None:
+        if self._closed:
+            return
+        while self._warm and self._waiters:
+            self._in_use.add(sandbox := self._warm.popleft())
+            self._waiters.popleft().set_result(sandbox)
+        spare = self._settings.pool_size if self._refilling else 0
+        while len(self._warm) > spare:
+            self._destroy(self._warm.pop())
+        # The first launch also shows which backend works, so it happens even with no pool.
+        wanted = len(self._waiters) + max(spare, not self._first_launch.is_set())
+        room = (
+            self._settings.max_sandboxes - len(self._in_use) - len(self._warm) - self._starting - self._ending
+        )
+        launches = min(wanted - len(self._warm) - self._starting, room, _LAUNCHES_AT_ONCE - self._starting)
+        for _ in range(launches):
+            self._starting += 1
+            self._launches.spawn(self._launch())
+        if (short := len(self._waiters) + len(self._in_use) - self._settings.max_sandboxes) > 0:
+            self.on_pressure(short)
+
+    async def _launch(self) -> None:
+        try:
+            sandbox = await self._provisioner.start_sandbox()
+        except Exception as error:
+            if not isinstance(error, SandboxError):
+                log.exception("A sandbox could not be started")
+            self._refilling = False
+            self._fail_waiters(str(error))
+        else:
+            self._warm.append(sandbox)
+            sandbox.ended.add_done_callback(lambda _: self._discard_if_warm(sandbox))
+        finally:
+            self._starting -= 1
+            self._first_launch.set()
+        self._balance()
+
+    def _discard_if_warm(self, sandbox: Sandbox) -> None:
+        if sandbox in self._warm:
+            self._warm.remove(sandbox)
+            self._destroy(sandbox)
+
+    def _destroy(self, sandbox: Sandbox) -> None:
+        async def destroy() -> None:
+            await sandbox.destroy()
+            self._ending -= 1
+            self._balance()
+
+        self._ending += 1
+        self._cleanups.spawn(destroy())
+
+    def _fail_waiters(self, reason: str) -> None:
+        while self._waiters:
+            self._waiters.popleft().set_exception(SandboxError(reason))
+
+    def _why_none(self) -> str:
+        waited = f"{self._settings.sandbox_wait:g} s"
+        if self._provisioner.progress:
+            return f"The sandbox is not ready yet ({self._provisioner.progress}). Try again shortly."
+        if len(self._in_use) >= self._settings.max_sandboxes:
+            return (
+                f"All {self._settings.max_sandboxes} sandboxes stayed busy for {waited}. "
+                "Try again, or raise RUNPYD_MAX_SANDBOXES."
+            )
+        return f"No sandbox started within {waited}. Try again; `runpyd doctor` checks the set-up."
+
+    def _restart_idle_timer(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        self._idle_timer = asyncio.get_running_loop().call_later(
+            self._settings.runtime_idle_timeout, self._rest
+        )
+
+    def _rest(self) -> None:
+        async def rest_backend() -> None:
+            await self._cleanups.wait()
+            if not self._refilling:
+                await self._provisioner.rest()
+
+        if self._starting:
+            self._restart_idle_timer()
+        elif not (self._in_use or self._closed):
+            self._refilling = False
+            self._balance()
+            self._launches.spawn(rest_backend())
