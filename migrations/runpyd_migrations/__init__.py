@@ -1,0 +1,92 @@
+"""The database's history. Append only: a released step never changes, and its name is its identity."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("runpyd")
+
+
+def _run(db: Database, script: str) -> None:
+    # Not executescript, which would commit half a migration.
+    for statement in script.split(";"):
+        db.execute(statement)
+
+
+@migrations()
+def m001_memory(db: Database) -> None:
+    _run(
+        db,
+        """
+        CREATE TABLE memory (
+            key TEXT PRIMARY KEY NOT NULL,
+            value TEXT NOT NULL,
+            metadata TEXT NOT NULL,
+            created_at REAL NOT NULL,
+            updated_at REAL NOT NULL,
+            revision TEXT NOT NULL
+        );
+        CREATE TABLE imported_memory_files (name BLOB PRIMARY KEY NOT NULL)
+        """,
+    )
+
+
+@migrations()
+def m002_sessions(db: Database) -> None:
+    _run(
+        db,
+        """
+        CREATE TABLE sessions (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            project TEXT NOT NULL,
+            name TEXT NOT NULL,
+            temporary INTEGER NOT NULL,
+            created_at REAL NOT NULL,
+            used_at REAL NOT NULL,
+            cells INTEGER NOT NULL DEFAULT 0,
+            last_run INTEGER,
+            names TEXT NOT NULL DEFAULT '[]',
+            checkpoint_cell INTEGER NOT NULL DEFAULT 0,
+            checkpoint_root TEXT,
+            checkpoint_bytes INTEGER NOT NULL DEFAULT 0,
+            notices TEXT NOT NULL DEFAULT '[]',
+            background_result TEXT,
+            UNIQUE (project, name)
+        );
+        CREATE TABLE chunks (
+            session_id INTEGER NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+            digest TEXT NOT NULL,
+            data BLOB NOT NULL,
+            PRIMARY KEY (session_id, digest)
+        )
+        """,
+    )
+
+
+@migrations()
+def m003_journal(db: Database) -> None:
+    _run(
+        db,
+        """
+        CREATE TABLE runs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            project TEXT NOT NULL,
+            session TEXT NOT NULL,
+            client TEXT NOT NULL,
+            code TEXT NOT NULL,
+            status TEXT NOT NULL,
+            started_at REAL NOT NULL,
+            duration_ms REAL,
+            output_bytes INTEGER
+        );
+        CREATE TABLE calls (
+            run_id INTEGER NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+            number INTEGER NOT NULL,
+            server TEXT NOT NULL,
+            tool TEXT NOT NULL,
+            writes INTEGER NOT NULL,
+            outcome TEXT NOT NULL,
+            started_at REAL NOT NULL,
+            duration_ms REAL,
+            PRIMARY KEY (run_id, number)
+        ) WITHOUT ROWID
+        """,
+    )

@@ -1,0 +1,123 @@
+"""The database, on a thread of its own: the event loop never waits for the disk, and work runs in order."""
+
+import asyncio
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlite_utils
+
+from runpyd.errors import RunpydError
+from runpyd_migrations import migrations
+
+T = TypeVar("T")
+Db = sqlite_utils.Database
+log = logging.getLogger(__name__)
+
+
+class StoreError(RunpydError):
+    """The database could not be read or written. Nothing of the failed change was kept."""
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._thread = ThreadPoolExecutor(1, "runpyd-store")
+        self._db: Db | None = None
+
+    async def open(self) -> None:
+        await self._submit(self._open)
+
+    async def close(self) -> None:
+        await self._submit(lambda: self._db.close() if self._db else None)
+        self._thread.shutdown()
+
+    def run(self, work: Callable[[Db], T]) -> "asyncio.Future[T]":
+        """Queue one transaction. It happens whether or not the future is awaited, and a failure is logged."""
+
+        def transaction() -> T:
+            assert self._db
+            with self._db.conn:
+                self._db.conn.execute("BEGIN")
+                return work(self._db)
+
+        return self._submit(transaction)
+
+    def execute(self, sql: str, *values: Any) -> "asyncio.Future[int]":
+        """Queue one statement. The result is the number of rows that it changed."""
+        return self.run(lambda db: db.conn.execute(sql, values).rowcount)
+
+    def query(self, sql: str, *values: Any) -> "asyncio.Future[list[dict[str, Any]]]":
+        return self.run(lambda db: rows(db, sql, values))
+
+    async def give_back_space(self) -> None:
+        script = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
+        await self._submit(lambda: self._db.conn.executescript(script) if self._db else None)
+
+    def _submit(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[T] = loop.create_future()
+
+        def succeed(value: T) -> None:
+            if not outcome.cancelled():
+                outcome.set_result(value)
+
+        def fail(error: Exception) -> None:
+            if not outcome.cancelled():
+                outcome.set_exception(error)
+                outcome.exception()  # Already logged: asyncio need not complain if nobody waits.
+
+        def on_thread() -> None:
+            try:
+                loop.call_soon_threadsafe(succeed, work())
+            except Exception as error:
+                explained = self._explain(error) if isinstance(error, sqlite3.Error | OSError) else error
+                if not isinstance(error, RunpydError):
+                    log.error("%s", explained, exc_info=not isinstance(explained, RunpydError))
+                loop.call_soon_threadsafe(fail, explained)
+
+        self._thread.submit(on_thread)
+        return outcome
+
+    def _open(self) -> None:
+        os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+        db = self._db = Db(self._path, execute_plugins=False)
+        # Look before writing: a database that is not ours to understand must stay as it is.
+        if db["_sqlite_migrations"].exists():
+            known = len(migrations.pending(Db(memory=True)))
+            if len(migrations.applied(db)) + len(migrations.pending(db)) > known:
+                raise StoreError(
+                    f"{self._path} was written by a newer runpyd, and was left untouched. "
+                    "Upgrade runpyd, or set another RUNPYD_STATE_DIR."
+                )
+        # NORMAL: a commit survives the daemon's death at once, and a power cut after the next sync.
+        db.conn.executescript(
+            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+            "PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216"
+        )
+        migrations.apply(db)
+
+    def _explain(self, error: Exception) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return StoreError(
+                f"{self._path} is damaged ({error}), and was left untouched. Stop runpyd, then restore the "
+                "file from a backup, or move it away to start afresh."
+            )
+        if code == sqlite3.SQLITE_FULL:
+            return StoreError(
+                f"The disk that holds {self._path} is full. Free some space; nothing stored is lost."
+            )
+        return StoreError(
+            f"{self._path} cannot be used: {error}. Check its permissions and the disk's free space."
+        )
+
+
+def rows(db: Db, sql: str, values: Sequence[Any] = ()) -> list[dict[str, Any]]:
+    cursor = db.conn.execute(sql, values)
+    columns = [column[0] for column in cursor.description]
+    return [dict(zip(columns, row, strict=True)) for row in cursor]

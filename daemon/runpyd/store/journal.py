@@ -1,0 +1,95 @@
+"""The journal: every run, and how each of its upstream calls ended."""
+
+import asyncio
+import itertools
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from runpyd.settings import Settings
+from runpyd.store.database import Database, Db, rows
+from runpyd.store.sessions import DAY, SessionRecord
+
+MAX_RUNS = 20_000
+MAX_CALLS = 500_000
+MAX_CODE_CHARACTERS = 16_000
+
+Outcome = Literal["done", "failed", "unknown"]
+
+
+@dataclass
+class CallRecord:
+    number: int
+    server: str
+    tool: str
+    writes: bool
+    started_at: float
+    # Unknown until an answer arrives: that is what a crash leaves behind.
+    outcome: Outcome = "unknown"
+    duration_ms: float | None = None
+
+
+class Journal:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings = database, settings
+        self._ids = itertools.count(1)
+
+    async def open(self) -> None:
+        await self._database.execute("UPDATE runs SET status = 'lost' WHERE status = 'running'")
+        used = await self._database.query("SELECT seq FROM sqlite_sequence WHERE name = 'runs'")
+        self._ids = itertools.count(used[0]["seq"] + 1 if used else 1)
+
+    def begin_run(self, session: SessionRecord, client: str, code: str) -> "asyncio.Future[None]":
+        """Counts the cell and sets `session.last_run` at once. The future says when that is on disk."""
+        session.cells += 1
+        session.last_run = next(self._ids)
+        now = time.time()
+        run = [session.last_run, session.project, session.name, client, code[:MAX_CODE_CHARACTERS], now]
+        progress = [session.cells, session.last_run, now, session.id]
+
+        def work(db: Db) -> None:
+            db.conn.execute(
+                "INSERT INTO runs (id, project, session, client, code, started_at, status) "
+                "VALUES (?, ?, ?, ?, ?, ?, 'running')",
+                run,
+            )
+            db.conn.execute("UPDATE sessions SET cells = ?, last_run = ?, used_at = ? WHERE id = ?", progress)
+
+        return self._database.run(work)
+
+    def end_run(
+        self, run_id: int, status: str, duration_ms: float, output_bytes: int
+    ) -> "asyncio.Future[int]":
+        sql = "UPDATE runs SET status = ?, duration_ms = ?, output_bytes = ? WHERE id = ?"
+        return self._database.execute(sql, status, duration_ms, output_bytes, run_id)
+
+    def record_call(self, run_id: int, call: CallRecord) -> "asyncio.Future[int]":
+        columns = vars(call)
+        sql = f"INSERT OR REPLACE INTO calls (run_id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
+        return self._database.execute(sql, run_id, *columns.values())
+
+    async def runs(self, limit: int = 1, **wanted: Any) -> list[dict[str, Any]]:
+        """The newest runs whose columns have these values, oldest first, each with its calls."""
+        conditions = "".join(f" AND {column} = ?" for column in wanted)
+
+        def work(db: Db) -> list[dict[str, Any]]:
+            sql = f"SELECT * FROM runs WHERE true{conditions} ORDER BY id DESC LIMIT ?"
+            found = rows(db, sql, [*wanted.values(), limit])[::-1]
+            for run in found:
+                run["calls"] = rows(db, "SELECT * FROM calls WHERE run_id = ? ORDER BY number", [run["id"]])
+                for call in run["calls"]:
+                    del call["run_id"]
+                    call["writes"] = bool(call["writes"])
+            return found
+
+        return await self._database.run(work)
+
+    async def trim(self) -> None:
+        await self._database.execute(
+            """DELETE FROM runs WHERE status != 'running' AND (started_at < ?
+            OR id <= (SELECT id FROM runs ORDER BY id DESC LIMIT 1 OFFSET ?)
+            OR id <= (SELECT run_id FROM calls ORDER BY run_id DESC LIMIT 1 OFFSET ?))""",
+            time.time() - self._settings.history_days * DAY,
+            MAX_RUNS,
+            MAX_CALLS,
+        )
