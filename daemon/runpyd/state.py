@@ -8,6 +8,8 @@ from pathlib import Path
 
 from runpyd.errors import RunpydError
 
+# Set for every server that runpyd launches. It finds the server's processes, and stops recursion.
+UPSTREAM_MARKER = "RUNPYD_UPSTREAM"
 # sockaddr_un holds 104 bytes on macOS and 108 on Linux.
 _LONGEST_SOCKET_PATH = 100
 

@@ -6,9 +6,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-# Set for every server that runpyd launches. It finds the server's processes, and stops recursion.
-UPSTREAM_MARKER = "RUNPYD_UPSTREAM"
-
 Scope = Literal["shared", "project", "session"]
 Pairs = tuple[tuple[str, str], ...]
 

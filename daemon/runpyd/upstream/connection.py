@@ -1,0 +1,217 @@
+"""A persistent connection to one server: started on first use, again after a fault, and stopped when idle."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from runpyd.settings import Settings
+from runpyd.tasks import Tasks
+from runpyd.upstream.client import UpstreamClient
+from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
+from runpyd.upstream.spec import RemoteSpec, ServerEntry
+from runpyd.upstream.tools import Toolset
+
+log = logging.getLogger(__name__)
+
+CRASH_LIMIT = 5
+COOL_DOWN_SECONDS = 30
+_FIRST_BACKOFF_SECONDS = 0.2
+_HEALTH_CHECK_SECONDS = 3
+# A server that is slow to start gives up its turn after this long, so that it holds nobody up.
+_TURN_SECONDS = 5
+
+
+class Connection:
+    """Its errors read on from the server's name: "did not start: ..."."""
+
+    def __init__(
+        self, entry: ServerEntry, settings: Settings, starts: asyncio.Semaphore, tasks: Tasks
+    ) -> None:
+        assert entry.spec
+        self.entry = entry
+        self.last_error: str | None = None
+        self.on_idle: Callable[[], None] = lambda: None
+        self._spec = entry.spec
+        self._settings, self._starts, self._tasks = settings, starts, tasks
+        self._client: UpstreamClient | None = None
+        self._starting: asyncio.Task[UpstreamClient | str] | None = None
+        self._checking: asyncio.Task[None] | None = None
+        self._listing = asyncio.Lock()
+        self._tools: tuple[UpstreamClient, int, Toolset] | None = None
+        self._legacy = False
+        self._failures = 0
+        self._failed_at = self._used_at = 0.0
+        self._users = 0
+        self._idle_timer: asyncio.TimerHandle | None = None
+
+    @property
+    def state(self) -> str:
+        if self._client:
+            return "connected"
+        return "starting" if self._starting else "failed" if self.last_error else "idle"
+
+    @property
+    def warning(self) -> str | None:
+        return self._client.warning if self._client else None
+
+    async def tools(self, refresh: bool = False) -> Toolset:
+        with self._in_use():
+            client = await self._connected()
+            before = self._tools
+            if before and not refresh and before[:2] == (client, client.tool_changes):
+                return before[2]
+            async with self._listing:
+                if self._tools is before or not self._tools:  # Else another caller has just asked.
+                    changes = client.tool_changes
+                    try:
+                        self._tools = (client, changes, await client.list_tools(self._start_timeout))
+                    except OutcomeUnknownError as error:
+                        self._check_health(client)
+                        raise UpstreamError(str(error)) from None
+                return self._tools[2]
+
+    async def call(
+        self, tool: str, arguments: dict[str, Any], seconds: float | None, on_sending: Callable[[], None]
+    ) -> dict[str, Any]:
+        with self._in_use():
+            client = await self._connected()
+            on_sending()
+            try:
+                envelope = await client.call_tool(tool, arguments, seconds)
+            except (OutcomeUnknownError, asyncio.CancelledError):
+                self._check_health(client)
+                raise
+            self._failures = 0
+            return envelope
+
+    def stop(self) -> None:
+        """End the server, if it runs. The next use starts it again."""
+        if self._idle_timer:
+            self._idle_timer.cancel()
+            self._idle_timer = None
+        for task in filter(None, (self._starting, self._checking)):
+            task.cancel()
+        client, self._client = self._client, None
+        if client:
+            client.end("was stopped")
+
+    @property
+    def _start_timeout(self) -> float:
+        return self.entry.start_timeout or self._settings.server_start_timeout
+
+    async def _connected(self) -> UpstreamClient:
+        if self._checking:
+            await asyncio.wait([self._checking])
+        if self._client and not self._client.ended.done():
+            return self._client
+        # In a task of its own, so that a caller's time-out does not waste a slow start.
+        starting = self._starting = self._starting or self._tasks.spawn(self._start())
+        await asyncio.wait([starting])
+        outcome = "was stopped." if starting.cancelled() else starting.result()
+        if isinstance(outcome, str):
+            raise UpstreamError(outcome)
+        return outcome
+
+    async def _start(self) -> UpstreamClient | str:
+        try:
+            waited = time.monotonic() - self._failed_at
+            if self._failures >= CRASH_LIMIT and waited < COOL_DOWN_SECONDS:
+                return (
+                    f"failed {self._failures} times in a row, and is left alone for another "
+                    f"{COOL_DOWN_SECONDS - waited:.0f} s. Last time it {self.last_error}"
+                )
+            if 1 < self._failures < CRASH_LIMIT:
+                await asyncio.sleep(_FIRST_BACKOFF_SECONDS * 2 ** (self._failures - 2) - waited)
+            client = await self._launch_with_fallbacks()
+            if client.ended.done():
+                return self._note_failure(f"did not start: it {client.obituary()}")
+            log.info("Connected to %s", self.entry.name)
+            self._client, self._spec, self._legacy, self.last_error = (
+                client,
+                client.spec,
+                not client.modern,
+                None,
+            )
+            client.ended.add_done_callback(lambda _: self._lost(client))
+            return client
+        finally:
+            self._starting = None
+
+    async def _launch_with_fallbacks(self) -> UpstreamClient:
+        spec = self._spec
+        first = await self._launch(spec, self._legacy)
+        if not first.ended.done():
+            return first
+        if isinstance(spec, RemoteSpec) and spec.sse_fallback and first.last_refusal in (400, 404, 405):
+            second = await self._launch(dataclasses.replace(spec, transport="sse"), self._legacy)
+        elif self._failures or isinstance(spec, RemoteSpec) or not first.ended.result().startswith("exited"):
+            self._legacy = False
+            return first
+        else:
+            # Some older servers exit when the first message is not `initialize`.
+            second = await self._launch(spec, legacy=True)
+        return first if second.ended.done() else second
+
+    async def _launch(self, spec: Any, legacy: bool) -> UpstreamClient:
+        client = UpstreamClient(spec, self._settings.state, self.entry.root, legacy)
+        try:
+            async with self._starts:
+                self._tasks.spawn(client.own())
+                started = self._tasks.spawn(client.started(self._start_timeout))
+                await asyncio.wait([started], timeout=_TURN_SECONDS)
+            await started
+        except asyncio.CancelledError:
+            client.end("was stopped")
+            raise
+        return client
+
+    def _lost(self, client: UpstreamClient) -> None:
+        if self._client is client:
+            self._client = None
+            self._note_failure(client.obituary())
+
+    def _note_failure(self, what: str) -> str:
+        log.warning("Server %s %s", self.entry.name, what)
+        self._failures += 1
+        self._failed_at, self.last_error = time.monotonic(), what
+        return what
+
+    def _check_health(self, client: UpstreamClient) -> None:
+        """After a call that got no answer: tell a slow tool from a server that no longer answers at all."""
+
+        async def check() -> None:
+            try:
+                # With other calls under way, a server that works on one at a time would only seem hung.
+                if not client.calls_in_flight:
+                    await client.list_tools(_HEALTH_CHECK_SECONDS)
+            except UpstreamError:
+                client.end("stopped answering")
+            finally:
+                self._checking = None
+
+        if not (self._checking or client.ended.done()):
+            self._checking = self._tasks.spawn(check())
+
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            self._used_at = time.monotonic()
+            if not self._idle_timer:
+                self._stop_if_idle()
+
+    def _stop_if_idle(self) -> None:
+        limit = self._settings.server_idle_timeout
+        left = limit if self._users or self._starting else self._used_at + limit - time.monotonic()
+        if left > 0:
+            self._idle_timer = asyncio.get_running_loop().call_later(left, self._stop_if_idle)
+        else:
+            self.stop()
+            self.on_idle()

@@ -1,0 +1,69 @@
+"""All upstream connections. Callers whose servers are equal, and equally scoped, share one."""
+
+import asyncio
+from collections.abc import Hashable
+
+from runpyd.caller import Caller
+from runpyd.settings import Settings
+from runpyd.tasks import Tasks
+from runpyd.upstream.connection import Connection
+from runpyd.upstream.errors import UpstreamError
+from runpyd.upstream.processes import leftovers
+from runpyd.upstream.spec import ServerEntry
+
+STARTS_AT_ONCE = 4
+
+_Key = tuple[Hashable, Hashable, Hashable, int | None]
+
+
+class Upstreams:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._connections: dict[_Key, Connection] = {}
+        self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
+        self._tasks = Tasks()
+        self._closed = False
+
+    async def end_leftovers(self) -> None:
+        await asyncio.gather(*(asyncio.to_thread(tree.end) for tree in leftovers(self._settings.state)))
+
+    def connection(self, entry: ServerEntry, caller: Caller, session_id: int | None) -> Connection:
+        """Nothing starts until the connection is used."""
+        if self._closed:
+            raise UpstreamError("cannot be reached: the daemon is stopping.")
+        key = _key(entry, caller, session_id)
+        if key not in self._connections:
+            self._connections[key] = Connection(entry, self._settings, self._starts, self._tasks)
+            self._connections[key].on_idle = lambda: self._forget(key)
+        return self._connections[key]
+
+    def status(self, entry: ServerEntry, caller: Caller) -> tuple[str, str | None]:
+        """A server's state and last error. For one that is private to sessions, that of any of them."""
+        wanted = _key(entry, caller, None)[:3]
+        for key, connection in self._connections.items():
+            if key[:3] == wanted:
+                problem = connection.last_error or connection.warning
+                return connection.state, f"It {problem}" if problem else None
+        return "idle", None
+
+    def running(self) -> list[str]:
+        return sorted(each.entry.name for each in self._connections.values() if each.state == "connected")
+
+    def end_session(self, session_id: int) -> None:
+        for key in [key for key in self._connections if key[3] == session_id]:
+            self._forget(key)
+
+    async def close(self) -> None:
+        self._closed = True
+        for key in list(self._connections):
+            self._forget(key)
+        await self._tasks.wait()
+
+    def _forget(self, key: _Key) -> None:
+        if connection := self._connections.pop(key, None):
+            connection.stop()
+
+
+def _key(entry: ServerEntry, caller: Caller, session_id: int | None) -> _Key:
+    project = None if entry.scope == "shared" else caller.project
+    return entry.spec, entry.root, project, session_id if entry.scope == "session" else None

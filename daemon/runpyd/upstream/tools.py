@@ -1,0 +1,166 @@
+"""A server's tools, read leniently from its listing: one odd tool does not hide the rest."""
+
+import keyword
+import logging
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from runpyd.upstream.aliases import plain_alias, tool_aliases
+
+log = logging.getLogger(__name__)
+
+_READING_WORDS = frozenset(
+    [
+        "get",
+        "list",
+        "read",
+        "search",
+        "find",
+        "fetch",
+        "query",
+        "describe",
+        "show",
+        "view",
+        "lookup",
+        "count",
+        "inspect",
+        "browse",
+        "status",
+        "log",
+        "diff",
+        "info",
+        "stat",
+        "stats",
+        "tree",
+    ]
+)
+_WRITING_WORDS = frozenset(
+    [
+        "create",
+        "add",
+        "update",
+        "set",
+        "put",
+        "post",
+        "patch",
+        "write",
+        "edit",
+        "delete",
+        "remove",
+        "drop",
+        "clear",
+        "reset",
+        "move",
+        "rename",
+        "insert",
+        "upsert",
+        "replace",
+        "send",
+        "save",
+        "upload",
+        "download",
+        "publish",
+        "push",
+        "merge",
+        "commit",
+        "apply",
+        "run",
+        "execute",
+        "exec",
+        "start",
+        "stop",
+        "kill",
+        "cancel",
+        "install",
+        "deploy",
+        "mark",
+        "close",
+        "archive",
+        "approve",
+        "submit",
+        "append",
+        "modify",
+        "change",
+        "destroy",
+        "purge",
+        "sync",
+    ]
+)
+# Nouns that make a name a read only at its end: `git_log` reads, `log_event` writes.
+_READING_NOUNS = frozenset(("status", "log", "diff", "info", "stat", "stats", "tree", "count"))
+
+
+def split_name(name: str) -> list[str]:
+    """`readFile`, `read-file` and `HTTPGet` as lower-case words."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\da-zA-Z_]+", name)]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    alias: str
+    description: str
+    input_schema: Mapping[str, Any]
+    output_schema: Mapping[str, Any] | None
+    annotations: Mapping[str, Any]
+
+    @cached_property
+    def writes(self) -> bool:
+        """True unless its annotations, or failing those its name, say that it only reads."""
+        if isinstance(read_only := self.annotations.get("readOnlyHint"), bool):
+            return not read_only
+        words = split_name(self.name)
+        if self.annotations.get("destructiveHint") is True or _WRITING_WORDS.intersection(words) or not words:
+            return True
+        # `query` alone may run any SQL.
+        verbs = _READING_WORDS - _READING_NOUNS - {"query"}
+        return not (verbs.intersection(words[:2]) or (len(words) > 1 and words[-1] in _READING_NOUNS))
+
+    def spell_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """`from_` stands for `from`, unless the tool really has an argument of that name."""
+        declared = self.input_schema.get("properties")
+        declared = declared if isinstance(declared, dict) else {}
+
+        def spelled(key: str) -> str:
+            stands_in = key.endswith("_") and keyword.iskeyword(key[:-1])
+            return key[:-1] if stands_in and key not in declared and key[:-1] not in arguments else key
+
+        return {spelled(key): value for key, value in arguments.items()}
+
+
+class Toolset:
+    def __init__(self, listing: Iterable[Any]) -> None:
+        # The entries as the server sent them, by name. A catalog can store these and build the set again.
+        self.listing: dict[str, Mapping[str, Any]] = {}
+        for entry in listing:
+            if isinstance(entry, dict) and isinstance(entry.get("name"), str) and entry["name"]:
+                self.listing.setdefault(entry["name"], entry)
+            else:
+                log.warning("Left out a tool that has no name: %.200r", entry)
+        aliases = tool_aliases(self.listing)
+        self._tools = {name: _read_tool(entry, aliases[name]) for name, entry in self.listing.items()}
+        self._spellings = {plain_alias(name): tool for name, tool in reversed(self._tools.items())}
+        self._spellings |= {tool.alias: tool for tool in self._tools.values()} | self._tools
+
+    def find(self, spelling: str) -> Tool | None:
+        return self._spellings.get(spelling)
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools.values())
+
+
+def _read_tool(entry: Mapping[str, Any], alias: str) -> Tool:
+    def field(key: str, kind: type) -> Any:
+        return entry.get(key) if isinstance(entry.get(key), kind) else None
+
+    return Tool(
+        name=entry["name"],
+        alias=alias,
+        description=field("description", str) or field("title", str) or "",
+        input_schema=field("inputSchema", dict) or {"type": "object"},
+        output_schema=field("outputSchema", dict),
+        annotations=field("annotations", dict) or {},
+    )
