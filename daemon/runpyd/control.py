@@ -5,6 +5,7 @@ A client sends one JSON line, `{protocol, version, op, params}`. The daemon answ
 socket carries MCP as stdio does.
 """
 
+import contextlib
 import json
 import os
 import socket
@@ -42,10 +43,9 @@ class Connection:
 
     def ask(self, op: str, on_event: Callable[[Any], None] | None = None, /, **params: Any) -> Any:
         request = {"protocol": PROTOCOL, "version": __version__, "op": op, "params": params}
-        try:
+        # The read below reports a hang-up, or finds the daemon's reason for it.
+        with contextlib.suppress(ConnectionError):
             self.socket.sendall(json.dumps(request).encode() + b"\n")
-        except ConnectionError:
-            pass  # The read below reports it, or finds the daemon's reason for hanging up.
         while (line := self.read_line()) is not None:
             answer = json.loads(line)
             if "error" in answer:

@@ -161,10 +161,8 @@ def load_settings(env: Mapping[str, str] = os.environ) -> Settings:
     servers = document.pop("servers", {})
     if not isinstance(servers, dict) or not all(isinstance(table, dict) for table in servers.values()):
         raise RunpydError(f"{path}: 'servers' must hold one table per server, such as [servers.playwright].")
-    if isinstance(folder := document.get("state_dir"), str):
-        # Every editor has its own working folder, and all must find the same daemon.
-        document["state_dir"] = str(path.parent / Path(folder).expanduser())
-    values = {"state_dir": (home_folder(env) / "MCPs").resolve()} | _parse_table(Settings, document, path, "")
+    values = _parse_table(Settings, document, path, "")
+    values["state_dir"] = find_state(env).base
     for name in _parsers(Settings):
         if variable := variable_for(name, env):
             values[name] = parse_setting(name, env[variable].strip(), variable)
@@ -173,6 +171,19 @@ def load_settings(env: Mapping[str, str] = os.environ) -> Settings:
         for name, table in servers.items()
     }
     return Settings(**values, servers=per_server)
+
+
+def find_state(env: Mapping[str, str] = os.environ) -> StateDir:
+    """The state directory alone, so that a mistake in another setting cannot keep a daemon from being stopped."""
+    if variable := variable_for("state_dir", env):
+        return StateDir(parse_setting("state_dir", env[variable].strip(), variable))
+    path = config_file(env)
+    if (folder := _read_toml(path).get("state_dir")) is None:
+        return StateDir((home_folder(env) / "MCPs").resolve())
+    if isinstance(folder, str):
+        # Every editor has its own working folder, and all must find the same daemon.
+        folder = str(path.parent / Path(folder).expanduser())
+    return StateDir(parse_setting("state_dir", folder, f"{path}: state_dir"))
 
 
 def variable_for(name: str, env: Mapping[str, str]) -> str | None:

@@ -27,7 +27,7 @@ COMMANDS = {
     "disconnect": ("connect", "Take runpyd out of an editor's config, and give its servers back."),
     "memory": ("memory", "Look at, export and delete saved memories."),
     "sessions": ("sessions", "List, cancel, reset and delete sessions."),
-    "history": ("sessions", "Show the journal of runs and their tool calls."),
+    "history": ("history", "Show the journal of runs and their tool calls."),
 }
 ALIASES = {"run": "stdio"}
 

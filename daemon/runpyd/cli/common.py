@@ -8,20 +8,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from runpyd import launcher
-from runpyd.caller import resolve_project
+from runpyd.caller import checked_session_name, resolve_project
 from runpyd.settings import load_settings
 
 
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+def add_json_flag(parser: argparse.ArgumentParser, inherited: bool = False) -> None:
+    """`inherited`: on an action whose command has the flag too, so that it works on either side."""
+    default = argparse.SUPPRESS if inherited else False
+    parser.add_argument("--json", action="store_true", default=default, help="print JSON")
 
 
-def add_project_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--project", metavar="DIR", help="the project's folder (default: the current one)")
+def add_project_flag(parser: argparse.ArgumentParser, inherited: bool = False) -> None:
+    default = argparse.SUPPRESS if inherited else None
+    parser.add_argument(
+        "--project", metavar="DIR", default=default, help="the project's folder (default: the current one)"
+    )
 
 
-def describe_caller(project: str | None, session: str | None = None) -> dict[str, Any]:
-    """This process as the `caller` parameter of an operation."""
+def describe_caller(project: str | None, session: str | None = None, kind: str = "cli") -> dict[str, Any]:
+    """This process as the `caller` parameter of an operation. Without `session`, it gets one of its own."""
     settings = load_settings()
     try:
         folder = resolve_project(project or os.getcwd(), os.environ)
@@ -35,7 +40,8 @@ def describe_caller(project: str | None, session: str | None = None) -> dict[str
         "env": env,
         "timeout": settings.timeout,
         "output_mode": settings.output_mode,
-        "session": session,
+        "session": f"{kind}-{os.urandom(6).hex()}" if session is None else checked_session_name(session),
+        "temporary": session is None,
     }
 
 

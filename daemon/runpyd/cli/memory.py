@@ -1,0 +1,52 @@
+"""`runpyd memory`."""
+
+import argparse
+import json
+from typing import Any
+
+from runpyd.cli.common import add_json_flag, ask_daemon, local_time, print_json, print_table
+
+
+def add_memory(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+    parser.set_defaults(run=_list)
+    actions = parser.add_subparsers(title="actions", metavar="ACTION")
+    listing = actions.add_parser("list", help="list the keys (the default)")
+    show = actions.add_parser("show", aliases=["get"], help="print one value; with --json, its whole record")
+    export = actions.add_parser("export", help="print every record, as a JSON list")
+    delete = actions.add_parser("delete", help="delete one memory")
+    for action, run in ((listing, _list), (show, _show), (export, _export), (delete, _delete)):
+        action.set_defaults(run=run)
+        if action in (show, delete):
+            action.add_argument("key", metavar="KEY")
+        if action is not delete:
+            add_json_flag(action, inherited=True)
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    records = ask_daemon("memory.list")
+    if arguments.json:
+        print_json(records)
+    elif records:
+        rows = [
+            (each["key"], local_time(each["updated_at"]), json.dumps(each["metadata"])) for each in records
+        ]
+        print_table(["KEY", "UPDATED", "METADATA"], rows)
+    else:
+        print("No memories. Code saves them with save_memory(key, value).")
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    record = ask_daemon("memory.get", key=arguments.key)
+    print_json(record if arguments.json else record["value"])
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    records: list[Any] = []
+    ask_daemon("memory.export", records.append)
+    print_json(records)
+
+
+def _delete(arguments: argparse.Namespace) -> None:
+    ask_daemon("memory.delete", key=arguments.key)
+    print(f"Deleted {arguments.key!r}.")

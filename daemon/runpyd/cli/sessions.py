@@ -1,0 +1,62 @@
+"""`runpyd sessions`."""
+
+import argparse
+
+from runpyd.cli.common import (
+    add_json_flag,
+    add_project_flag,
+    ask_daemon,
+    describe_caller,
+    local_time,
+    print_json,
+    print_table,
+)
+
+# Action: (help, what to say afterwards).
+_ACTIONS = {
+    "cancel": ("interrupt what it is running, and keep its variables", "Interrupted"),
+    "reset": ("empty it, and tell the agent so", "Reset"),
+    "delete": ("remove it with its variables and files", "Deleted"),
+}
+
+
+def add_sessions(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION")
+    listing = actions.add_parser("list", help="list the sessions of every project (the default)")
+    for each in (parser, listing):
+        add_json_flag(each, inherited=each is listing)
+        add_project_flag(each, inherited=each is listing)
+        each.set_defaults(run=_list)
+    for name, (summary, _) in _ACTIONS.items():
+        action = actions.add_parser(
+            name, help=summary, description=f"Take one session of a project, and {summary}."
+        )
+        action.add_argument("name", metavar="NAME")
+        add_project_flag(action, inherited=True)
+        action.set_defaults(run=_act, action=name)
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    sessions = ask_daemon(
+        "sessions.list", caller=describe_caller(arguments.project), all=not arguments.project
+    )
+    if arguments.json:
+        print_json(sessions)
+    elif sessions:
+        rows = [
+            (
+                *(each[column] for column in ("name", "state", "cells", "variables")),
+                f"{each['checkpoint_bytes'] / 1024:,.0f} KiB",
+                local_time(each["used_at"]),
+                each["project"] or "-",
+            )
+            for each in sessions
+        ]
+        print_table(["NAME", "STATE", "CELLS", "NAMES", "SAVED", "LAST USED", "PROJECT"], rows)
+    else:
+        print("No sessions.")
+
+
+def _act(arguments: argparse.Namespace) -> None:
+    ask_daemon(f"sessions.{arguments.action}", caller=describe_caller(arguments.project), name=arguments.name)
+    print(f"{_ACTIONS[arguments.action][1]} session {arguments.name!r}.")

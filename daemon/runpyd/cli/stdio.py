@@ -1,0 +1,67 @@
+"""`runpyd stdio`."""
+
+import argparse
+import os
+import sys
+
+from runpyd.caller import checked_session_name
+from runpyd.cli.common import add_project_flag, describe_caller
+from runpyd.errors import RunpydError
+from runpyd.settings import PER_CALLER, Settings, load_settings
+from runpyd.state import UPSTREAM_MARKER
+
+
+def add_stdio(parser: argparse.ArgumentParser) -> None:
+    add_project_flag(parser)
+    parser.add_argument(
+        "--session", metavar="NAME", help="the default session (default: one for this process)"
+    )
+    parser.add_argument("--url", help="reach a daemon elsewhere, with the token in RUNPYD_TOKEN")
+    parser.set_defaults(run=_stdio)
+
+
+def _stdio(arguments: argparse.Namespace) -> int:
+    settings = load_settings()
+    if UPSTREAM_MARKER in os.environ and not settings.allow_self_server:
+        raise RunpydError(
+            "runpyd was launched as one of its own servers, which would recurse. Remove that entry from the config."
+        )
+    if arguments.url:
+        return _relay_to_url(arguments, settings)
+    from runpyd.shim.local import LocalRelay
+
+    status = LocalRelay(settings, describe_caller(arguments.project, arguments.session, "shim")).run()
+    # The relay's reader thread may be writing; an orderly exit would race it for stdout.
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _relay_to_url(arguments: argparse.Namespace, settings: Settings) -> int:
+    import asyncio
+
+    import httpx
+
+    from runpyd.shim.remote import RemoteRelay
+
+    if not settings.token:
+        raise RunpydError("--url needs the daemon's token in RUNPYD_TOKEN. `runpyd token` there prints it.")
+    try:
+        address = httpx.URL(arguments.url)
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise RunpydError("--url must be an http or https address, such as http://127.0.0.1:8765/mcp.")
+    # Only what this entry chose itself: the daemon has its own defaults, and its own folders.
+    defaults = Settings(settings.state_dir)
+    query = {
+        name: str(value)
+        for name in PER_CALLER
+        if (value := getattr(settings, name)) != getattr(defaults, name)
+    }
+    if arguments.project:
+        query["project"] = os.path.abspath(arguments.project)
+    if arguments.session is not None:
+        query["session"] = checked_session_name(arguments.session)
+    elif "session" not in address.params:
+        query |= {"session": f"shim-{os.urandom(6).hex()}", "temporary": "1"}
+    return asyncio.run(RemoteRelay(arguments.url, settings.token, query).run())

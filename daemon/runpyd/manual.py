@@ -1,0 +1,44 @@
+"""The manual that the agent reads, as `runtime.capability_summary()` or as an MCP resource."""
+
+MANUAL_URI = "runpyd://manual"
+MANUAL = """\
+# run_python
+
+Your Python runs in a sandbox with no network and no access to the host's files. Top-level `await` works.
+What you print comes back, and so does the value of a final expression. Variables, imports, functions and
+the files in /workspace stay for later calls. `asyncio`, `json` and everything below are predefined.
+
+## Find tools
+    for hit in await runtime.search_tool_docs("read a file", limit=5):
+        print(hit["signature"], hit["description"])
+    runtime.discovered_servers()                       # names; detailed=True adds descriptions
+    await runtime.query_tool_docs("github")            # the docs of all its tools
+    await runtime.query_tool_docs("github", tool="create_issue", detail="full")   # with inputSchema
+Also: list_servers(), list_tools(server), describe_server(name), list_loaded_server_metadata().
+Each async helper has a `_sync` twin.
+
+## Call tools
+    text = await mcp_filesystem.read_text_file(path="/project/README.md")
+    await mcp_servers["my-server"].get_sum({"a": 1, "b": 2})
+    from mcp.servers.filesystem import list_directory
+    await runtime.call_tool("git", "git_log", {"repo_path": "."})   # raw=True: the whole envelope
+    pages = await asyncio.gather(*(mcp_web.fetch(url=url) for url in urls))   # in parallel
+Names are lower-cased, with `_` for other characters. Write `from_` for an argument named `from`.
+
+You get structured content or JSON text as dicts and lists, other text as a str, several blocks as a list,
+and nothing as None. Keys also read as attributes, but dict methods win: write r["items"].
+A failed call raises MCPError. `display(image)` shows you an image that a tool returned.
+
+Filter and aggregate in code, and print only what you need. Long output is cut in the middle;
+`runtime.last_output()` in the next call returns all of it.
+
+## Remember across sessions
+    save_memory(key, value, metadata=None)   load_memory(key, default=None)   update_memory(key, function)
+    list_memories()   get_memory_info(key)   memory_exists(key)   delete_memory(key)
+Values are JSON.
+
+## Time
+A call that times out keeps its variables, and says which writes it had made: do not repeat those.
+For long work set `background`; later calls on that session with empty `code` return its new output and
+then its result, and `cancel` stops it. A named `session` outlives the editor and the daemon.
+"""

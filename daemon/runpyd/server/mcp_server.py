@@ -1,0 +1,99 @@
+"""The MCP server that every transport serves."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+
+from runpyd import __version__
+from runpyd.caller import Caller
+from runpyd.errors import RunpydError
+from runpyd.manual import MANUAL, MANUAL_URI
+from runpyd.server import tool
+from runpyd.server.parts import Parts
+from runpyd.server.progress import ProgressWatcher
+from runpyd.server.rendering import render
+from runpyd.sessions.reach import Reach
+from runpyd.sessions.run import RunResult, Watcher
+
+Context = ServerRequestContext[Any, Any]
+_MARKDOWN = "text/markdown"
+
+
+def build_server(parts: Parts, caller_of: Callable[[Context], Caller]) -> Server[Any]:
+    async def list_tools(context: Context, params: object) -> types.ListToolsResult:
+        definition = tool.definition(caller_of(context), parts.settings)
+        return types.ListToolsResult(tools=[types.Tool.model_validate(definition)])
+
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name != tool.NAME:
+            raise MCPError(
+                types.INVALID_PARAMS, f"There is no tool {params.name!r:.80}. The tool is {tool.NAME}."
+            )
+        caller = caller_of(context)
+        if client := context.session.client_params:
+            caller = dataclasses.replace(caller, client=client.client_info.name[:100])
+        return render(await _run(parts, context, caller, params.arguments or {}), caller.output_mode)
+
+    async def greet(context: Context, call_next: CallNext) -> HandlerResult:
+        """The instructions differ by caller, and a client that says hello will soon want a sandbox."""
+        result = await call_next(context)
+        if context.method in ("initialize", "server/discover") and isinstance(result, dict):
+            parts.pool.wake()
+            return result | {
+                "instructions": tool.instructions(Reach(parts, caller_of(context), None).names())
+            }
+        return result
+
+    server: Server[Any] = Server(
+        "runpyd",
+        version=__version__,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_resources=_list_resources,
+        on_list_resource_templates=_list_resource_templates,
+        on_read_resource=_read_resource,
+        # No argument is mirrored in a header, so the SDK need not list the tools before each call.
+        get_tool_input_schema=lambda name: None,
+    )
+    server.middleware[:] = [greet]  # type: ignore[list-item]
+    return server
+
+
+async def _run(parts: Parts, context: Context, caller: Caller, arguments: dict[str, Any]) -> RunResult:
+    try:
+        request = tool.read_arguments(arguments, caller, parts.settings)
+    except RunpydError as error:
+        return RunResult("validation_error", error=str(error))
+    if (context.meta or {}).get("progress_token") is None:
+        return await parts.sessions.run(request, caller, Watcher())
+    watcher = ProgressWatcher(context.session.report_progress)
+    try:
+        result = await parts.sessions.run(request, caller, watcher)
+        await watcher.finish()
+        return result
+    finally:
+        watcher.stop()
+
+
+async def _list_resources(context: Context, params: object) -> types.ListResourcesResult:
+    description = "How to find and call tools from run_python."
+    manual = types.Resource(name="manual", uri=MANUAL_URI, description=description, mime_type=_MARKDOWN)
+    return types.ListResourcesResult(resources=[manual])
+
+
+async def _list_resource_templates(context: Context, params: object) -> types.ListResourceTemplatesResult:
+    return types.ListResourceTemplatesResult(resource_templates=[])
+
+
+async def _read_resource(
+    context: Context, params: types.ReadResourceRequestParams
+) -> types.ReadResourceResult:
+    if params.uri != MANUAL_URI:
+        raise MCPError(types.INVALID_PARAMS, f"The only resource is {MANUAL_URI}.", {"uri": params.uri})
+    return types.ReadResourceResult(
+        contents=[types.TextResourceContents(uri=MANUAL_URI, text=MANUAL, mime_type=_MARKDOWN)]
+    )

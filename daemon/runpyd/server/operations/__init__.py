@@ -1,0 +1,15 @@
+"""What the command line can ask over the Unix socket. The bearer token reaches none of this."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from runpyd.server.operations import daemon, execute, memory, servers, sessions
+from runpyd.server.operations.call import Call
+
+OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
+    **daemon.OPERATIONS,
+    **execute.OPERATIONS,
+    **memory.OPERATIONS,
+    **servers.OPERATIONS,
+    **sessions.OPERATIONS,
+}

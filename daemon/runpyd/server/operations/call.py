@@ -1,0 +1,37 @@
+"""One request to an operation."""
+
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from runpyd.caller import Caller, checked_session_name, resolve_project
+from runpyd.server.parts import Parts
+
+
+@dataclass
+class Call:
+    parts: Parts
+    params: dict[str, Any]
+    # Sends an event to the client, ahead of the result.
+    emit: Callable[[Any], Awaitable[None]]
+
+    @cached_property
+    def caller(self) -> Caller:
+        given = self.params["caller"]
+        env = {**os.environ, **given["env"]}
+        return Caller(
+            project=resolve_project(given["project"], env),
+            env=env,
+            timeout=given["timeout"],
+            output_mode=given["output_mode"],
+            session=checked_session_name(given["session"]) if given["session"] is not None else None,
+            temporary=given.get("temporary", False),
+            client=given.get("client", ""),
+        )
+
+    @property
+    def project(self) -> str:
+        """The caller's project as the store names it."""
+        return str(self.caller.project or "")

@@ -1,0 +1,41 @@
+"""Running code for `runpyd exec`, with all of its output streamed as events."""
+
+import base64
+import contextlib
+from typing import Any
+
+from runpyd.server import tool
+from runpyd.server.operations.call import Call
+from runpyd.sessions.run import Watcher
+from runpyd.tasks import Tasks
+
+
+class _Streamer(Watcher):
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self.notes = Tasks()
+
+    async def output(self, stream: str, data: bytes) -> None:
+        await self._emit({"stream": stream, "base64": base64.b64encode(data).decode()})
+
+    def note(self, line: str) -> None:
+        self.notes.spawn(self._emit({"note": line}))
+
+    async def _emit(self, event: dict[str, str]) -> None:
+        with contextlib.suppress(ConnectionError):  # The client left, which cancels the run.
+            await self._call.emit(event)
+
+
+async def execute(call: Call) -> dict[str, Any]:
+    parts, caller = call.parts, call.caller
+    request = tool.read_arguments(call.params["arguments"], caller, parts.settings)
+    streamer = _Streamer(call)
+    try:
+        result = await parts.sessions.run(request, caller, streamer)
+    finally:
+        parts.sessions.end_soon(caller)
+    await streamer.notes.wait()
+    return vars(result)
+
+
+OPERATIONS = {"exec": execute}

@@ -1,0 +1,51 @@
+"""A run's result as MCP content. The text and the structure say the same, since some clients show only one."""
+
+from typing import Any
+
+import toon_format
+from mcp import types
+
+from runpyd.sessions.run import RunResult
+
+
+def render(result: RunResult, output_mode: str) -> types.CallToolResult:
+    notices = list(result.notices)
+    if result.session:
+        notices.append(f'To keep these variables, pass session="{result.session}" in your next call.')
+    structured: dict[str, Any] = {
+        "status": result.status,
+        "stdout": _lines(result.stdout),
+        "stderr": _lines(result.stderr),
+    }
+    extras = {"error": result.error, "notices": notices, "session": result.session}
+    structured |= {key: value for key, value in extras.items() if value}
+    if output_mode == "toon":
+        text = _toon({key: value for key, value in structured.items() if value})
+    else:
+        text = _join(
+            [result.stdout, result.stderr, result.error or "", *(f"[{notice}]" for notice in notices)]
+        )
+    content: list[types.ContentBlock] = [
+        types.ImageContent(data=image["base64"], mime_type=image["mime_type"]) for image in result.images
+    ]
+    # Some model APIs refuse an empty text block.
+    content.insert(0, types.TextContent(text=text or ("(see the image)" if content else "(no output)")))
+    return types.CallToolResult(
+        content=content, structured_content=structured, is_error=result.status not in ("success", "running")
+    )
+
+
+def _lines(text: str) -> list[str]:
+    # Not splitlines, which also breaks at form feeds and other characters that are part of a line.
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _join(sections: list[str]) -> str:
+    text = ""
+    for section in filter(None, sections):
+        text += section if not text or text.endswith("\n") else f"\n{section}"
+    return text
+
+
+def _toon(payload: dict[str, Any]) -> str:
+    return f"```toon\n{toon_format.encode(payload)}\n```"

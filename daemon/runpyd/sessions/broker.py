@@ -1,0 +1,88 @@
+"""The one way from a cell to an upstream tool. It checks what may be called, and writes the journal."""
+
+import asyncio
+import time
+from typing import Any
+
+from runpyd.errors import RunpydError
+from runpyd.sessions.reach import Reach, speaking_of
+from runpyd.sessions.run import Run
+from runpyd.sessions.services import Services
+from runpyd.store.database import StoreError
+from runpyd.store.journal import CallRecord
+from runpyd.upstream.catalog import Source
+from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
+from runpyd.upstream.results import error_text, unwrap
+from runpyd.upstream.tools import Tool
+
+# Further calls of a run wait their turn.
+CALLS_AT_ONCE = 256
+
+
+class Broker:
+    def __init__(self, services: Services, run: Run, run_id: int, reach: Reach) -> None:
+        self._journal = services.journal
+        self._run, self._run_id, self._reach = run, run_id, reach
+        self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._sent: set[asyncio.Task[Any] | None] = set()
+        self._closed = False
+
+    def close(self) -> set[asyncio.Task[Any]]:
+        """Send nothing more. Returns the tasks of the writes that are already on their way."""
+        self._closed = True
+        return {task for task in self._sent if task}
+
+    async def call_tool(self, server: str, tool: str, arguments: dict[str, Any], raw: bool) -> Any:
+        source = self._reach.source(server)
+        with speaking_of(source.entry.name):
+            tools = await source.connection.tools()
+        resolved = await self._reach.tool(source, tool, tools)
+        async with self._turns:
+            envelope = await self._send(source, resolved, resolved.spell_arguments(arguments))
+        if raw:
+            return envelope
+        if envelope.get("isError"):
+            raise RunpydError(f"{source.entry.name}.{resolved.name}: {error_text(envelope)}")
+        return unwrap(envelope)
+
+    async def _send(self, source: Source, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+        if self._closed:
+            raise RunpydError("The call was not sent: its cell has stopped.")
+        label = f"{source.entry.name}.{tool.name}"
+        self._run.tool_calls += 1
+        call = CallRecord(self._run.tool_calls, source.entry.name, tool.name, tool.writes, time.time())
+        sent = False
+
+        def on_sending() -> None:
+            nonlocal sent
+            sent = True
+            if tool.writes:
+                self._sent.add(asyncio.current_task())
+                self._run.writes[label, "unknown"] += 1
+
+        try:
+            if tool.writes:
+                await self._journal.record_call(self._run_id, call)
+            with speaking_of(source.entry.name):
+                envelope = await source.connection.call(
+                    tool.name, arguments, source.entry.call_timeout, on_sending
+                )
+            call.outcome = "failed" if envelope.get("isError") else "done"
+            return envelope
+        except StoreError as error:
+            raise RunpydError(f"{label} was not called, because a write is recorded first. {error}") from None
+        except OutcomeUnknownError as error:
+            advice = f"\n{label} may have run: check before you call it again." if tool.writes else ""
+            raise RunpydError(f"{error}{advice}") from None
+        except UpstreamError:
+            call.outcome = "failed"
+            raise
+        finally:
+            if not sent:
+                call.outcome = "failed"
+            elif tool.writes:
+                self._sent.discard(asyncio.current_task())
+                self._run.writes[label, "unknown"] -= 1
+                self._run.writes[label, call.outcome] += 1
+            call.duration_ms = round((time.time() - call.started_at) * 1000, 3)
+            self._journal.record_call(self._run_id, call)

@@ -1,0 +1,111 @@
+"""The servers that one run may use, and the lookup of servers and tools by any of their spellings."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from runpyd.caller import Caller
+from runpyd.errors import RunpydError, did_you_mean
+from runpyd.sessions.services import Services
+from runpyd.upstream.aliases import server_aliases
+from runpyd.upstream.catalog import Source
+from runpyd.upstream.errors import UpstreamError
+from runpyd.upstream.tools import Tool, Toolset
+
+_NAMES_LISTED = 40
+
+
+class Reach:
+    """Raises RunpydError if `only` names a server that does not exist."""
+
+    def __init__(
+        self, services: Services, caller: Caller, session_id: int | None, only: Sequence[str] = ()
+    ) -> None:
+        self._services, self._caller, self._session_id = services, caller, session_id
+        self.discovered = services.discovery.discover(caller)
+        self._aliases = _aliases(tuple(self.discovered.servers))
+        self._only = {self._name(spelling) for spelling in only}
+
+    def listing(self) -> list[dict[str, str]]:
+        """What the kernel builds its proxies from. One that cannot start has a proxy, which says why."""
+        return [
+            {
+                "name": name,
+                "alias": self._aliases[name],
+                "description": entry.description,
+                "state": entry.state,
+            }
+            for name, entry in self.discovered.servers.items()
+        ]
+
+    def names(self) -> list[str]:
+        servers = self.discovered.servers
+        return [name for name in servers if servers[name].spec and (not self._only or name in self._only)]
+
+    def sources(self) -> list[Source]:
+        return [self.source(name) for name in self.names()]
+
+    def source(self, spelling: str) -> Source:
+        name = self._name(spelling)
+        if self._only and name not in self._only:
+            raise RunpydError(
+                f"Server {name!r} is not among this call's `servers` ({', '.join(sorted(self._only))}). "
+                "Add it there, or leave `servers` out."
+            )
+        entry = self.discovered.servers[name]
+        if not entry.spec:
+            raise RunpydError(f"Server {name!r} is {entry.state}. {entry.problem or ''}".strip())
+        with speaking_of(name):
+            connection = self._services.upstreams.connection(entry, self._caller, self._session_id)
+        return Source(entry, self._aliases[name], connection)
+
+    async def tool(self, source: Source, spelling: str, tools: Toolset) -> Tool:
+        """Looks in `tools`, and then asks again: not every server announces its changes."""
+        name = source.entry.name
+        with speaking_of(name):
+            tool = tools.find(spelling) or (tools := await source.connection.tools(refresh=True)).find(
+                spelling
+            )
+        if tool and not source.entry.offers(tool.name):
+            raise RunpydError(f"The tool {tool.name!r} of {name!r} is switched off in {source.entry.source}.")
+        if not tool:
+            known = [each.alias for each in tools if source.entry.offers(each.name)]
+            raise RunpydError(f"Server {name!r} has no tool {spelling!r}.{_advice(spelling, known, 'tools')}")
+        return tool
+
+    def _name(self, spelling: str) -> str:
+        if spelling in self._aliases:
+            return spelling
+        for name, alias in self._aliases.items():
+            if spelling in (alias, f"mcp_{alias}"):
+                return name
+        unread = (
+            f" Not every config file could be read: {self.discovered.problems[0]}"
+            if self.discovered.problems
+            else ""
+        )
+        raise RunpydError(
+            f"There is no server {spelling!r}.{_advice(spelling, list(self._aliases), 'servers')}{unread}"
+        )
+
+
+@contextmanager
+def speaking_of(server: str) -> Iterator[None]:
+    """A connection is shared under many names, so its errors get the name here."""
+    try:
+        yield
+    except UpstreamError as error:
+        raise type(error)(f"Server {server!r} {error}") from None
+
+
+def _advice(spelling: str, known: list[str], plural: str) -> str:
+    more = ", ..." if len(known) > _NAMES_LISTED else "."
+    listed = (
+        f" The {plural} are: {', '.join(known[:_NAMES_LISTED])}{more}"
+        if known
+        else f" There are no {plural}."
+    )
+    return did_you_mean(spelling, known) or listed
+
+
+_aliases = functools.lru_cache(maxsize=64)(server_aliases)

@@ -1,0 +1,24 @@
+"""What sessions work with. The sandbox, upstream and store packages meet only here."""
+
+from dataclasses import dataclass
+
+from runpyd.sandbox.pool import Pool
+from runpyd.settings import Settings
+from runpyd.store.journal import Journal
+from runpyd.store.memory import MemoryStore
+from runpyd.store.sessions import SessionStore
+from runpyd.upstream.catalog import Catalog
+from runpyd.upstream.config import Discovery
+from runpyd.upstream.manager import Upstreams
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    pool: Pool
+    discovery: Discovery
+    upstreams: Upstreams
+    catalog: Catalog
+    memory: MemoryStore
+    session_store: SessionStore
+    journal: Journal

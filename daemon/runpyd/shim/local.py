@@ -1,0 +1,140 @@
+"""Relays to the daemon on this machine, over its Unix socket. The daemon is started, and restarted, on demand."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from runpyd import __version__, launcher
+from runpyd.control import Connection, DaemonLostError
+from runpyd.errors import RunpydError
+from runpyd.settings import Settings
+from runpyd.shim import messages
+from runpyd.shim.messages import Message
+
+_REPLAY_ID = "runpyd-reconnect"
+
+
+class _Link:
+    """One connection, with the requests that still wait for an answer on it."""
+
+    def __init__(self, daemon: Connection) -> None:
+        self._daemon = daemon
+        self._waiting: dict[str | int, Message] = {}
+        self._open = True
+        self._changed = threading.Condition()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, line: bytes, message: Message) -> bool:
+        """False if the daemon cannot have acted on it, so that it is safe to send elsewhere."""
+        number = messages.request_id(message)
+        with self._changed:
+            if not self._open:
+                return False
+            if number is not None:
+                self._waiting[number] = message
+            self._waiting.pop(messages.cancelled_id(message), None)  # type: ignore[arg-type]
+        try:
+            self._daemon.socket.sendall(line)
+        except OSError:
+            with self._changed:
+                # Unless the reader has already answered it.
+                return number is not None and self._waiting.pop(number, None) is None
+        return True
+
+    def finish(self) -> None:
+        """Wait for the open answers, as a client that piped in its requests expects."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._waiting)
+
+    def _read(self) -> None:
+        while (line := self._daemon.read_line()) is not None:
+            answer = messages.parse(line)
+            if answer.get("id") != _REPLAY_ID:
+                messages.to_editor(line)
+            if "method" not in answer and isinstance(answer.get("id"), str | int):
+                with self._changed:
+                    self._waiting.pop(answer["id"], None)
+                    self._changed.notify()
+        with self._changed:
+            self._open = False
+            for request in self._waiting.values():
+                messages.fail(request, messages.LOST_CALL)
+            self._waiting.clear()
+            self._changed.notify()
+        self._daemon.close()
+
+
+class LocalRelay:
+    def __init__(self, settings: Settings, caller: Mapping[str, Any]) -> None:
+        self._settings, self._caller = settings, caller
+        self._link: _Link | None = None
+        # A new daemon has to hear the editor's handshake again.
+        self._handshake: list[Message] = []
+        self._problem: str | None = None
+
+    def run(self) -> int:
+        self._connect()
+        for line in sys.stdin.buffer:
+            if line.strip():
+                self._relay(line if line.endswith(b"\n") else line + b"\n")
+        if self._link:
+            self._link.finish()
+        return 1 if self._problem else 0
+
+    def _relay(self, line: bytes) -> None:
+        message = messages.parse(line)
+        sent = self._link and self._link.send(line, message)
+        # Only a request is worth starting a daemon for.
+        if not sent and messages.request_id(message) is not None:
+            link = self._connect()
+            if not (link and link.send(line, message)):
+                messages.fail(message, self._problem or "The daemon hung up. Nothing was run.")
+        if message.get("method") == "initialize":
+            self._handshake = [message | {"id": _REPLAY_ID}]
+        elif message.get("method") == "notifications/initialized":
+            self._handshake.append(message)
+
+    def _connect(self) -> _Link | None:
+        self._link = None
+        try:
+            daemon, hello = self._greet()
+        except RunpydError as error:
+            if str(error) != self._problem:
+                messages.warn(str(error))
+            self._problem = str(error)
+            return None
+        self._problem = None
+        self._compare(hello)
+        with contextlib.suppress(OSError):  # The first request finds out.
+            daemon.socket.sendall(b"".join(map(messages.encode, self._handshake)))
+        self._link = _Link(daemon)
+        return self._link
+
+    def _greet(self, retries: int = 2) -> tuple[Connection, Mapping[str, Any]]:
+        daemon = launcher.connect(self._settings)
+        try:
+            return daemon, daemon.ask("mcp", caller=self._caller)
+        except RunpydError as error:
+            daemon.close()
+            if isinstance(error, DaemonLostError) and retries:  # It was on its way out.
+                return self._greet(retries - 1)
+            raise
+
+    def _compare(self, hello: Mapping[str, Any]) -> None:
+        if hello["version"] != __version__:
+            messages.warn(
+                f"this is {__version__}, and the daemon is {hello['version']}. `runpyd restart` replaces it."
+            )
+        theirs = hello["settings"]
+        differences = [
+            f"RUNPYD_{name.upper()}" + ("" if name == "token" else f" is {theirs[name]} there, not {value}")
+            for name, value in self._settings.daemon_wide().items()
+            if theirs.get(name, value) != value
+        ]
+        if differences:
+            messages.warn(
+                f"the running daemon has other settings, and they apply: {'; '.join(differences)}. "
+                "To change them, put yours in config.toml and run `runpyd restart`."
+            )

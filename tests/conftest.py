@@ -1,0 +1,8 @@
+import pytest
+
+pytest_plugins = ["tests.support.engines", "tests.support.daemon"]
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
