@@ -112,7 +112,7 @@ def _started_as_service(state: StateDir) -> bool:
     try:
         if (service := installed_service(state, os.environ)) and start_service(service, state):
             return True
-        reason = "Its daemon ended at once; see `runpyd logs`."
+        reason = "Its daemon ended at once. Renew it with `runpyd service install`."
     except ServiceError as error:
         reason = str(error)
     print(f"runpyd: starting the daemon without its service. {reason}", file=sys.stderr)

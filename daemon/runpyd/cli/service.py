@@ -56,7 +56,7 @@ def _install(arguments: argparse.Namespace) -> None:
         launcher.stop(state)
         if not launcher.start_service(service, state):
             raise RunpydError(
-                f"{service.file} is installed, but its daemon did not start. See `runpyd logs`."
+                f"{service.file} is installed, but its daemon did not start. `runpyd serve` shows why."
             )
     print(f"Installed and started {service.file}.")
     print(f"It keeps the present values of {', '.join(variables)}.")

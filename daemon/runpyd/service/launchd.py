@@ -19,7 +19,6 @@ class LaunchdAgent(Service):
         agent = plistlib.loads(Path(__file__).with_name("runpyd.plist").read_bytes())
         agent |= {"Label": self.file.stem, "ProgramArguments": list(command)}
         agent |= {"EnvironmentVariables": dict(variables)}
-        agent |= dict.fromkeys(("StandardOutPath", "StandardErrorPath"), str(self._state.log))
         return plistlib.dumps(agent)
 
     def check_manager(self) -> None:

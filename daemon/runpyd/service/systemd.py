@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from string import Template
 
-from runpyd.service.manager import Service, ServiceError
+from runpyd.service.manager import Service
 from runpyd.settings import home_folder
 from runpyd.state import StateDir
 
@@ -24,15 +24,11 @@ class SystemdUnit(Service):
         )
 
     def render(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes:
-        log = str(self._state.log)
-        if not log.isprintable():
-            raise ServiceError(f"systemd cannot write to {log!r}. Set a plainer RUNPYD_STATE_DIR.")
         unit = Template(Path(__file__).with_name("runpyd.service").read_text()).substitute(
             command=" ".join(map(_quoted, command)),
             environment="\n".join(
                 f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()
             ),
-            log=log.replace("%", "%%"),
         )
         return os.fsencode(unit)
 
