@@ -3,23 +3,31 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from runpyd.upstream.aliases import plain_alias
 from runpyd.upstream.config.scan import Candidate
 from runpyd.upstream.spec import Discovered, ServerEntry
 
 
 def choose(candidates: Iterable[Candidate], problems: Iterable[str]) -> Discovered:
     by_name: dict[str, list[Candidate]] = {}
-    for candidate in candidates:
-        by_name.setdefault(candidate.entry.name, []).append(candidate)
+    names_by_alias: dict[str, str] = {}
+    for candidate in sorted(candidates, key=_weakness):
+        name = candidate.entry.name
+        if candidate.allowed:
+            names_by_alias.setdefault(plain_alias(name), name)
+        elif name not in by_name:
+            # An untrusted `my_db` must not take `mcp_my_db` from the user's `my-db`.
+            name = names_by_alias.get(plain_alias(name), name)
+        by_name.setdefault(name, []).append(candidate)
     servers, shadowed = {}, []
     for name in sorted(by_name):
-        winner, *others = (candidate.entry for candidate in sorted(by_name[name], key=_weakness))
+        winner, *others = (candidate.entry for candidate in by_name[name])
         for other in others:
             if winner.spec is not None and other.spec == winner.spec:
                 winner = _with_tool_switches_of(other, winner)
             elif other.source != winner.source or other != winner:
                 problem = other.problem or f"Server {name!r} of {other.source} gives way to {winner.source}."
-                shadowed.append(replace(other, spec=None, state="shadowed", problem=problem))
+                shadowed.append(replace(other, name=name, spec=None, state="shadowed", problem=problem))
         servers[name] = winner
     return Discovered(servers, tuple(shadowed), tuple(dict.fromkeys(problems)))
 
