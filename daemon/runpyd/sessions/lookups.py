@@ -32,14 +32,14 @@ class Lookups:
         return self._reach.names()
 
     async def _describe_server(self, server: str) -> dict[str, Any]:
-        return _description(*await self._tools_of(server))
+        return _description(self._catalog, *await self._tools_of(server))
 
     async def _describe_servers(self) -> list[dict[str, Any]]:
         sources = self._reach.sources()
         return [
-            _description(source, Toolset([])) | {"error": f"It {tools}"}
+            _description(self._catalog, source, Toolset([])) | {"error": f"It {tools}"}
             if isinstance(tools, str)
-            else _description(source, tools)
+            else _description(self._catalog, source, tools)
             for source, tools in zip(sources, await self._catalog.survey(sources), strict=True)
         ]
 
@@ -90,7 +90,7 @@ def _offered(source: Source, tools: Toolset) -> list[Tool]:
     return [tool for tool in tools if source.entry.offers(tool.name)]
 
 
-def _description(source: Source, tools: Toolset) -> dict[str, Any]:
+def _description(catalog: Catalog, source: Source, tools: Toolset) -> dict[str, Any]:
     entry = source.entry
     return {
         "name": entry.name,
@@ -103,6 +103,7 @@ def _description(source: Source, tools: Toolset) -> dict[str, Any]:
                 "alias": tool.alias,
                 "description": tool.description,
                 "input_schema": tool.input_schema,
+                "output_schema": catalog.result_schema(source, tool),
             }
             for tool in _offered(source, tools)
         ],

@@ -2,22 +2,16 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from runpyd.upstream.connection import Connection
+from runpyd.upstream.catalog.declared import unwrapped_schema
+from runpyd.upstream.catalog.schemas import Schema
+from runpyd.upstream.catalog.signatures import signature
+from runpyd.upstream.catalog.source import Source
 from runpyd.upstream.errors import UpstreamError
-from runpyd.upstream.spec import ServerEntry
 from runpyd.upstream.tools import Tool, Toolset, split_name
 
 _WAIT_SECONDS = 10
-
-
-class Source(NamedTuple):
-    """A server as one caller sees it."""
-
-    entry: ServerEntry
-    alias: str
-    connection: Connection
 
 
 class Catalog:
@@ -55,15 +49,18 @@ class Catalog:
         scored.sort(key=lambda hit: -hit[0])
         return [(source, tool) for _, source, tool in scored[:limit]], missing
 
+    def result_schema(self, source: Source, tool: Tool) -> Schema | None:
+        """A JSON Schema of what the code gets from the tool, or None while that is not known."""
+        return unwrapped_schema(tool.output_schema) if tool.output_schema else None
+
     def doc(self, source: Source, tool: Tool, full: bool) -> dict[str, Any]:
-        properties = tool.input_schema.get("properties")
-        arguments = ", ".join(properties) if isinstance(properties, dict) else ""
+        result = self.result_schema(source, tool)
         doc = {
             "server": source.entry.name,
             "serverAlias": source.alias,
             "tool": tool.name,
             "toolAlias": tool.alias,
             "description": tool.description,
-            "signature": f"await mcp_{source.alias}.{tool.alias}({arguments}) -> Any",
+            "signature": signature(f"mcp_{source.alias}.{tool.alias}", tool.input_schema, result, 1000),
         }
-        return doc | {"inputSchema": tool.input_schema} if full else doc
+        return doc | {"inputSchema": tool.input_schema, "outputSchema": result} if full else doc
