@@ -24,6 +24,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 _ODD_ESCAPE = re.compile(r"""(?:[^\\]++|\\["'\\/bfnrtu\r\n])*+\\""")
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _STRING_OR_COMMENT = re.compile(f"({STRING})|{COMMENT}", re.DOTALL)
 
 
@@ -47,7 +48,7 @@ class Document:
         if self.is_toml:
             prefix = "".join(rf"{re.escape(key)}\." for key in keys)
             header = re.compile(rf"""\s*\[{prefix}["']?([^\]"']+)["']?\]""")
-            for number, text in enumerate(self.text.split("\n"), 1):
+            for number, text in enumerate(_LINE_BREAK.split(self.text), 1):
                 if match := header.match(text):
                     lines[match[1]] = [number]
         elif table := descend(self.text, self._root, keys):
@@ -146,14 +147,13 @@ def _json_cause(error: pyjson5.Json5DecoderException) -> str:
 
 
 def _parse_toml(path: Path, text: str) -> Any:
-    text = re.sub(r"\r\n?", "\n", text)
-    lines = text.split("\n")
+    lines = _LINE_BREAK.split(text)
     for number, line in enumerate(lines, 1):
         # The parser's time and memory grow with the square of a dotted key's length.
         if line.count(".") > _DEEPEST and re.search(rf"""(?:\.\s*+(?:[\w-]++|{STRING})\s*+){{64}}""", line):
             raise _fault(path, number, f"keys are nested more than {_DEEPEST} deep. Flatten them")
     try:
-        return tomllib.loads(text)
+        return tomllib.loads("\n".join(lines))
     except RecursionError:
         raise ConfigError(f"{path}: values are nested too deep. Flatten them.") from None
     except ValueError as error:

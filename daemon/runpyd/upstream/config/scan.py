@@ -147,8 +147,8 @@ def _usable(
 
 
 def _switched_off(entry: ServerEntry, declaration: Declaration) -> ServerEntry:
-    where = f"the settings of {declaration.client.name}" if declaration.switches.off else "that entry"
-    return replace(entry, state="disabled", problem=_about(declaration, f"it is disabled in {where}."))
+    where = f"the settings of {declaration.client.name}" if declaration.switches.off else entry.source
+    return replace(entry, state="disabled", problem=f"Server {entry.name!r} is disabled in {where}.")
 
 
 def _about(declaration: Declaration, cause: str) -> str:
