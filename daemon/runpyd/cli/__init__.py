@@ -23,6 +23,8 @@ COMMANDS = {
     "service": ("service", "Install or remove the systemd or launchd user service."),
     "servers": ("servers", "List the MCP servers that code can call."),
     "trust": ("trust", "Show what a project's own config files would launch, and allow it."),
+    "login": ("login", "Sign in to a remote server with OAuth."),
+    "logout": ("login", "Sign out of a remote server, and delete its tokens."),
     "connect": ("connect", "Register runpyd in an editor's config."),
     "disconnect": ("connect", "Take runpyd out of an editor's config, and give its servers back."),
     "memory": ("memory", "Look at, export and delete saved memories."),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
@@ -11,8 +12,9 @@ from typing import Any
 import anyio
 import mcp
 from mcp import types
+from mcp.client.oauth import OAuthError
 from mcp.client.subscriptions import SubscriptionLost
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from runpyd import __version__
@@ -20,7 +22,7 @@ from runpyd.state import StateDir
 from runpyd.tail import Tail
 from runpyd.tasks import finishes_within
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
-from runpyd.upstream.remote import remote_transport
+from runpyd.upstream.remote import NotDeliveredError, Remote
 from runpyd.upstream.spec import RemoteSpec, StdioSpec
 from runpyd.upstream.stdio import stdio_transport
 from runpyd.upstream.tools import Toolset
@@ -63,19 +65,28 @@ def _listed(page: Mapping[str, Any]) -> list[Any]:
 
 class UpstreamClient:
     def __init__(
-        self, spec: StdioSpec | RemoteSpec, state: StateDir, root: Path | None, legacy: bool
+        self,
+        spec: StdioSpec | RemoteSpec,
+        state: StateDir,
+        root: Path | None,
+        legacy: bool,
+        remote: Remote | None = None,
     ) -> None:
-        self.spec = spec
+        self.spec, self.remote = spec, remote
         self.stderr = Tail()
         self.calls_in_flight = 0
         # Counts the server's announcements that its tools changed.
         self.tool_changes = 0
         self.modern = False
-        self.last_refusal: int | None = None
+        # What ended it, if HTTP or the sign-in did.
+        self.fault: UpstreamError | None = None
         self.warning: str | None = None
         loop = asyncio.get_running_loop()
         # Resolves, with what happened, as soon as the connection is of no more use.
         self.ended: asyncio.Future[str] = loop.create_future()
+        # Resolves once nothing more is awaited from the server: later than `ended` if it was retired.
+        self.drained: asyncio.Future[None] = loop.create_future()
+        self._requests = 0
         self._ready: asyncio.Future[mcp.Client] = loop.create_future()
         self._state, self._root, self._legacy = state, root, legacy
         self._scope = anyio.CancelScope()
@@ -89,16 +100,24 @@ class UpstreamClient:
                     await self._serve(client)
                     self._scope.deadline = anyio.current_time() + _CLOSE_SECONDS
         except Exception as error:
-            log.debug("A connection ended with an error", exc_info=True)
-            self.end(_explain(error))
+            self.fault = self.remote.translate(_first_leaf(error)) if self.remote else None
+            self.end(str(self.fault or self._explain(error)))
         finally:
             self.end("was stopped")
 
     def end(self, reason: str) -> None:
+        self.retire(reason)
+        if not self.drained.done():
+            self.drained.set_result(None)
+
+    def retire(self, reason: str) -> None:
+        """Take no more requests, but let those under way get their answers."""
         if not self.ended.done():
             self.ended.set_result(reason)
             if not self._ready.done():
                 self._scope.cancel()
+        if not (self._requests or self.drained.done()):
+            self.drained.set_result(None)
 
     async def started(self, seconds: float) -> bool:
         """False if it ended first; `obituary` then says why."""
@@ -109,8 +128,6 @@ class UpstreamClient:
 
     def obituary(self) -> str:
         reason = self.ended.result()
-        if self.last_refusal and not self._ready.done():
-            reason = f"answered HTTP {self.last_refusal}; check its URL and headers"
         said = str(self.stderr)[-1500:]
         return f"{reason}. The end of its stderr:\n{said}" if said else f"{reason.rstrip('.')}."
 
@@ -124,7 +141,7 @@ class UpstreamClient:
             except MCPError as error:
                 if error.code == types.METHOD_NOT_FOUND:  # It offers only prompts or resources.
                     return Toolset(listing)
-                raise UpstreamError(f"could not list its tools: {error}") from None
+                raise UpstreamError(f"could not list its tools: {self._shown(error)}") from None
             listing += _listed(page)
             if not (cursor := page.get("nextCursor")):
                 return Toolset(listing)
@@ -139,7 +156,7 @@ class UpstreamClient:
         try:
             return await self._request(seconds, lambda client: client.call_tool(name, arguments))
         except MCPError as error:
-            raise UpstreamError(f"answered with an error: {error} (code {error.code})") from None
+            raise UpstreamError(f"answered with an error: {self._shown(error)} (code {error.code})") from None
         finally:
             self.calls_in_flight -= 1
 
@@ -148,49 +165,50 @@ class UpstreamClient:
     ) -> dict[str, Any]:
         """The server's own errors leave as MCPError. Every other failure is translated here."""
         if self.ended.done():
-            raise UpstreamError(self.obituary())
+            raise (NotDeliveredError if self.remote else UpstreamError)(self.obituary())
         envelopes: list[dict[str, Any]] = []
         token = _envelopes.set(envelopes)
-        self.last_refusal = None
+        self._requests += 1
         try:
             async with asyncio.timeout(seconds):
                 await send(self._ready.result())
             return envelopes[-1]
-        except SessionNotFoundError:
-            self.end("let its HTTP session expire")
-            raise UpstreamError(
-                "let its HTTP session expire. The call did not run; the next reconnects."
-            ) from None
         except (TimeoutError, RequestTimeoutError):
             raise OutcomeUnknownError(f"did not answer within {seconds or 0:g} s.") from None
-        except ConnectionClosedError as error:
-            if isinstance(self.spec, StdioSpec):
-                await finishes_within(1, self.ended)
-            if self.ended.done():
-                raise OutcomeUnknownError(self.obituary()) from None
-            raise OutcomeUnknownError(f"{_explain(error)}.") from None
-        except MCPError as error:
-            if not (status := self.last_refusal) or error.code != types.INTERNAL_ERROR:
-                raise
-            # A gateway can fail after the server has acted.
-            raise (OutcomeUnknownError if status >= 500 else UpstreamError)(
-                f"answered HTTP {status}."
-            ) from None
         except Exception as error:
-            log.debug("A request failed", exc_info=True)
-            raise OutcomeUnknownError(f"{_explain(error)}.") from None
+            raise await self._translate(error) from None
         finally:
             _envelopes.reset(token)
+            self._requests -= 1
+            if self.ended.done():
+                self.retire(self.ended.result())
+
+    async def _translate(self, error: Exception) -> Exception:
+        if self.remote and (fault := self.remote.translate(error)):
+            if isinstance(fault, NotDeliveredError):
+                self.fault = fault
+                self.retire(str(fault))
+            return fault
+        if isinstance(error, ConnectionClosedError):
+            if not self.remote:
+                await finishes_within(1, self.ended)
+            if self.ended.done():
+                return OutcomeUnknownError(self.obituary())
+        elif isinstance(error, MCPError):
+            return error
+        return OutcomeUnknownError(f"{self._explain(error)}.")
 
     def _new_client(self) -> mcp.Client:
         transport: Any
         if isinstance(self.spec, StdioSpec):
             transport = stdio_transport(self.spec, self._state, self.stderr, self.end)
         else:
-            transport = remote_transport(self.spec, self._end_if_ready, self._note_refusal)
+            assert self.remote
+            transport = self.remote.transport(self._end_if_ready)
         return mcp.Client(
             transport,
-            mode="legacy" if self._legacy else "auto",
+            # Servers on HTTP+SSE predate discovery, and some drop the stream when they are asked for it.
+            mode="legacy" if self._legacy or self.spec.transport == "sse" else "auto",
             client_info=types.Implementation(name="runpyd", version=__version__),
             middleware=[_keep_envelope],
             message_handler=self._on_message,
@@ -201,16 +219,18 @@ class UpstreamClient:
 
     async def _serve(self, client: mcp.Client) -> None:
         tools = client.server_capabilities.tools
+        if self.remote:
+            self.remote.greeted = True
         async with anyio.create_task_group() as group:
             if self.modern and tools and tools.list_changed:
                 group.start_soon(self._listen, client)
             self._ready.set_result(client)
-            await asyncio.shield(self.ended)
+            await asyncio.shield(self.drained)
             group.cancel_scope.cancel()
 
     async def _listen(self, client: mcp.Client) -> None:
-        for pause in (1, 2, 5, 10, 30):
-            with contextlib.suppress(MCPError, SubscriptionLost):
+        for pause in itertools.chain((1, 2, 5, 10), itertools.repeat(30)):
+            with contextlib.suppress(MCPError, OAuthError, SubscriptionLost):
                 async with client.listen(tools_list_changed=True) as changes:
                     async for _ in changes:
                         self.tool_changes += 1
@@ -226,26 +246,26 @@ class UpstreamClient:
         root = types.Root.model_validate({"uri": self._root.as_uri(), "name": self._root.name})
         return types.ListRootsResult(roots=[root])
 
-    def _note_refusal(self, status: int) -> None:
-        self.last_refusal = status
-        # The SDK's HTTP+SSE client drops a refused message, and its caller would wait for ever.
-        if self.spec.transport == "sse":
-            self.end(f"answered HTTP {status}")
-
     def _end_if_ready(self, reason: str) -> None:
         # Before that, the error that is on its way says more.
         if self._ready.done():
             self.end(reason)
 
+    def _explain(self, error: BaseException) -> str:
+        if not self.remote:  # A traceback could hold a URL or a token.
+            log.debug("A connection or a request failed", exc_info=error)
+        error = _first_leaf(error)
+        if isinstance(error, UpstreamError):
+            return f"could not be run: {error}"
+        cause = error.__cause__ if isinstance(error, ConnectionClosedError) and error.__cause__ else error
+        said = f": {self._shown(cause)[:300]}" if str(cause) else ""
+        return f"failed ({type(cause).__name__}{said})"
 
-def _explain(error: BaseException) -> str:
+    def _shown(self, error: BaseException) -> str:
+        return self.remote.without_secrets(str(error)) if self.remote else str(error)
+
+
+def _first_leaf(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if isinstance(error, UpstreamError):
-        return f"could not be run: {error}"
-    cause = error.__cause__ if isinstance(error, ConnectionClosedError) and error.__cause__ else error
-    return (
-        f"failed ({type(cause).__name__}: {str(cause)[:300]})"
-        if str(cause)
-        else f"failed ({type(cause).__name__})"
-    )
+    return error

@@ -5,16 +5,19 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar
 
 from runpyd.settings import Settings
 from runpyd.tasks import Tasks
 from runpyd.upstream.client import UpstreamClient
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
+from runpyd.upstream.oauth.sign_in import SignIn
+from runpyd.upstream.remote import NotDeliveredError, Remote, SignInError
 from runpyd.upstream.spec import RemoteSpec, ServerEntry
 from runpyd.upstream.tools import Toolset
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 CRASH_LIMIT = 5
@@ -29,7 +32,13 @@ class Connection:
     """Its errors read on from the server's name: "did not start: ..."."""
 
     def __init__(
-        self, entry: ServerEntry, settings: Settings, starts: asyncio.Semaphore, tasks: Tasks
+        self,
+        entry: ServerEntry,
+        settings: Settings,
+        starts: asyncio.Semaphore,
+        tasks: Tasks,
+        sign_in: SignIn | None = None,
+        login_command: str = "",
     ) -> None:
         assert entry.spec
         self.entry = entry
@@ -37,13 +46,16 @@ class Connection:
         self.on_idle: Callable[[], None] = lambda: None
         self._spec = entry.spec
         self._settings, self._starts, self._tasks = settings, starts, tasks
+        self._sign_in, self._login_command = sign_in, login_command
         self._client: UpstreamClient | None = None
+        # The current client, and retired ones that still await answers.
+        self._open: set[UpstreamClient] = set()
         self._starting: asyncio.Task[UpstreamClient | str] | None = None
         self._checking: asyncio.Task[None] | None = None
         self._listing = asyncio.Lock()
         self._tools: tuple[UpstreamClient, int, Toolset] | None = None
         self._legacy = False
-        self._failures = 0
+        self._failures = self._fresh_starts = 0
         self._failed_at = self._used_at = 0.0
         self._users = 0
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -59,13 +71,13 @@ class Connection:
         return self._client.warning if self._client else None
 
     async def tools(self, refresh: bool = False) -> Toolset:
-        with self._in_use():
-            client = await self._connected()
+        async def list_tools(client: UpstreamClient) -> Toolset:
             before = self._tools
             if before and not refresh and before[:2] == (client, client.tool_changes):
                 return before[2]
             async with self._listing:
-                if self._tools is before or not self._tools:  # Else another caller has just asked.
+                # Else another caller has just asked.
+                if self._tools is before or not self._tools or self._tools[0] is not client:
                     changes = client.tool_changes
                     try:
                         self._tools = (client, changes, await client.list_tools(self._start_timeout))
@@ -74,12 +86,18 @@ class Connection:
                         raise UpstreamError(str(error)) from None
                 return self._tools[2]
 
+        return await self._use(list_tools)
+
     async def call(
         self, tool: str, arguments: dict[str, Any], seconds: float | None, on_sending: Callable[[], None]
     ) -> dict[str, Any]:
-        with self._in_use():
-            client = await self._connected()
-            on_sending()
+        announced = False
+
+        async def call_tool(client: UpstreamClient) -> dict[str, Any]:
+            nonlocal announced
+            if not announced:
+                announced = True
+                on_sending()
             try:
                 envelope = await client.call_tool(tool, arguments, seconds)
             except (OutcomeUnknownError, asyncio.CancelledError):
@@ -88,6 +106,16 @@ class Connection:
             self._failures = 0
             return envelope
 
+        return await self._use(call_tool)
+
+    def start_afresh(self) -> None:
+        """Forget past failures, and connect anew on the next use. Calls under way still get their answers."""
+        self._failures, self.last_error = 0, None
+        self._fresh_starts += 1
+        client, self._client = self._client, None
+        if client:
+            client.retire("closed the connection")
+
     def stop(self) -> None:
         """End the server, if it runs. The next use starts it again."""
         if self._idle_timer:
@@ -95,13 +123,20 @@ class Connection:
             self._idle_timer = None
         for task in filter(None, (self._starting, self._checking)):
             task.cancel()
-        client, self._client = self._client, None
-        if client:
+        self._client = None
+        for client in self._open:
             client.end("was stopped")
 
     @property
     def _start_timeout(self) -> float:
         return self.entry.start_timeout or self._settings.server_start_timeout
+
+    async def _use(self, request: Callable[[UpstreamClient], Awaitable[T]]) -> T:
+        with self._in_use():
+            # Only a request that is known not to have run gets a second try, on a new connection.
+            with contextlib.suppress(NotDeliveredError):
+                return await request(await self._connected())
+            return await request(await self._connected())
 
     async def _connected(self) -> UpstreamClient:
         if self._checking:
@@ -126,9 +161,9 @@ class Connection:
                 )
             if 1 < self._failures < CRASH_LIMIT:
                 await asyncio.sleep(_FIRST_BACKOFF_SECONDS * 2 ** (self._failures - 2) - waited)
-            client = await self._launch_with_fallbacks()
+            client = await self._launch_with_current_sign_in()
             if client.ended.done():
-                return self._note_failure(f"did not start: it {client.obituary()}")
+                return self._note_failure(client, "" if client.remote else "did not start: it ")
             log.info("Connected to %s", self.entry.name)
             self._client, self._spec, self._legacy, self.last_error = (
                 client,
@@ -136,20 +171,34 @@ class Connection:
                 not client.modern,
                 None,
             )
+            self._open.add(client)
+            client.drained.add_done_callback(lambda _: self._open.discard(client))
             client.ended.add_done_callback(lambda _: self._lost(client))
             return client
         finally:
             self._starting = None
+
+    async def _launch_with_current_sign_in(self) -> UpstreamClient:
+        while True:
+            fresh_starts = self._fresh_starts
+            client = await self._launch_with_fallbacks()
+            if fresh_starts == self._fresh_starts:
+                return client
+            client.end("was stopped")
 
     async def _launch_with_fallbacks(self) -> UpstreamClient:
         spec = self._spec
         first = await self._launch(spec, self._legacy)
         if not first.ended.done():
             return first
-        if isinstance(spec, RemoteSpec) and spec.sse_fallback and first.last_refusal in (400, 404, 405):
+        refusal = first.remote.refusal if first.remote else None
+        if isinstance(spec, RemoteSpec) and spec.sse_fallback and refusal in (400, 404, 405):
             second = await self._launch(dataclasses.replace(spec, transport="sse"), self._legacy)
+            if isinstance(second.fault, SignInError):
+                return second
         elif self._failures or isinstance(spec, RemoteSpec) or not first.ended.result().startswith("exited"):
-            self._legacy = False
+            # It may have been upgraded, so the next start tries everything again.
+            self._spec, self._legacy = self.entry.spec or spec, False
             return first
         else:
             # Some older servers exit when the first message is not `initialize`.
@@ -157,7 +206,8 @@ class Connection:
         return first if second.ended.done() else second
 
     async def _launch(self, spec: Any, legacy: bool) -> UpstreamClient:
-        client = UpstreamClient(spec, self._settings.state, self.entry.root, legacy)
+        remote = Remote(spec, self._sign_in, self._login_command) if isinstance(spec, RemoteSpec) else None
+        client = UpstreamClient(spec, self._settings.state, self.entry.root, legacy, remote)
         try:
             async with self._starts:
                 self._tasks.spawn(client.own())
@@ -172,11 +222,14 @@ class Connection:
     def _lost(self, client: UpstreamClient) -> None:
         if self._client is client:
             self._client = None
-            self._note_failure(client.obituary())
+            self._note_failure(client)
 
-    def _note_failure(self, what: str) -> str:
+    def _note_failure(self, client: UpstreamClient, preface: str = "") -> str:
+        what = preface + client.obituary()
         log.warning("Server %s %s", self.entry.name, what)
-        self._failures += 1
+        # These cost the server nothing, and can be over at any moment.
+        if not isinstance(client.fault, NotDeliveredError | SignInError):
+            self._failures += 1
         self._failed_at, self.last_error = time.monotonic(), what
         return what
 
@@ -188,6 +241,8 @@ class Connection:
                 # With other calls under way, a server that works on one at a time would only seem hung.
                 if not client.calls_in_flight:
                     await client.list_tools(_HEALTH_CHECK_SECONDS)
+            except (NotDeliveredError, SignInError):
+                pass  # The first has retired the client. The second is an answer.
             except UpstreamError:
                 client.end("stopped answering")
             finally:

@@ -1,6 +1,7 @@
 """All upstream connections. Callers whose servers are equal, and equally scoped, share one."""
 
 import asyncio
+import contextlib
 from collections.abc import Hashable
 
 from runpyd.caller import Caller
@@ -8,8 +9,12 @@ from runpyd.settings import Settings
 from runpyd.tasks import Tasks
 from runpyd.upstream.connection import Connection
 from runpyd.upstream.errors import UpstreamError
+from runpyd.upstream.oauth.sign_in import SignIn, why_no_oauth
+from runpyd.upstream.oauth.store import TokenStore
+from runpyd.upstream.oauth.wording import login_command
 from runpyd.upstream.processes import leftovers
-from runpyd.upstream.spec import ServerEntry
+from runpyd.upstream.remote import silence_transport_logs
+from runpyd.upstream.spec import RemoteSpec, ServerEntry
 
 STARTS_AT_ONCE = 4
 
@@ -23,6 +28,9 @@ class Upstreams:
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self._tasks = Tasks()
         self._closed = False
+        self._tokens = TokenStore(settings.state.root / "sign-ins")
+        self._sign_ins: dict[RemoteSpec, SignIn] = {}
+        silence_transport_logs()
 
     async def end_leftovers(self) -> None:
         await asyncio.gather(*(asyncio.to_thread(tree.end) for tree in leftovers(self._settings.state)))
@@ -33,9 +41,33 @@ class Upstreams:
             raise UpstreamError("cannot be reached: the daemon is stopping.")
         key = _key(entry, caller, session_id)
         if key not in self._connections:
-            self._connections[key] = Connection(entry, self._settings, self._starts, self._tasks)
+            sign_in = None
+            with contextlib.suppress(UpstreamError):
+                sign_in = self.sign_in(entry)
+            self._connections[key] = Connection(
+                entry, self._settings, self._starts, self._tasks, sign_in, login_command(entry, caller)
+            )
             self._connections[key].on_idle = lambda: self._forget(key)
         return self._connections[key]
+
+    def sign_in(self, entry: ServerEntry, even_if_unused: bool = False) -> SignIn:
+        """`even_if_unused`: also where the config rules OAuth out, since tokens may be left from before."""
+        spec = entry.spec
+        if not isinstance(spec, RemoteSpec):
+            raise UpstreamError("is a local command. Only a server with a URL has a sign-in.")
+        if not even_if_unused and (reason := why_no_oauth(spec)):
+            raise UpstreamError(f"{reason}, so runpyd does not sign in. To use OAuth, change {entry.source}.")
+        if spec not in self._sign_ins:
+            self._sign_ins[spec] = SignIn(spec, self._tokens)
+        return self._sign_ins[spec]
+
+    def sign_in_changed(self, entry: ServerEntry) -> None:
+        """An HTTP session and a list of tools belong to whoever was signed in when they began."""
+        assert isinstance(entry.spec, RemoteSpec)
+        for connection in self._connections.values():
+            spec = connection.entry.spec
+            if isinstance(spec, RemoteSpec) and spec.url == entry.spec.url and not why_no_oauth(spec):
+                connection.start_afresh()
 
     def status(self, entry: ServerEntry, caller: Caller) -> tuple[str, str | None]:
         """A server's state and last error. For one that is private to sessions, that of any of them."""
@@ -66,4 +98,6 @@ class Upstreams:
 
 def _key(entry: ServerEntry, caller: Caller, session_id: int | None) -> _Key:
     project = None if entry.scope == "shared" else caller.project
-    return entry.spec, entry.root, project, session_id if entry.scope == "session" else None
+    # A remote connection has no process to share, and its errors name the command that signs in to it.
+    server = (entry.spec, entry.name) if isinstance(entry.spec, RemoteSpec) else entry.spec
+    return server, entry.root, project, session_id if entry.scope == "session" else None

@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from runpyd.server.operations import daemon, execute, memory, servers, sessions
+from runpyd.server.operations import daemon, execute, login, memory, servers, sessions
 from runpyd.server.operations.call import Call
 
 OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
     **daemon.OPERATIONS,
     **execute.OPERATIONS,
+    **login.OPERATIONS,
     **memory.OPERATIONS,
     **servers.OPERATIONS,
     **sessions.OPERATIONS,
