@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ ALIASES = {"run": "stdio"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every locale can show every name.
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = build_parser(ALIASES.get(words[0], words[0]) if words else None).parse_args(words)
     try:
