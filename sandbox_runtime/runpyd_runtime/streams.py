@@ -33,7 +33,8 @@ class Streams:
                 ctypes.CDLL(None).fflush(None)
 
     def _open(self, name: str) -> None:
-        number = self._pipes[name][0]
+        number, pipe = self._pipes[name]
+        os.dup2(pipe, number)  # First, since a stream remembers whether its descriptor can seek.
         stream = open(number, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
