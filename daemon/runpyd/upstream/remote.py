@@ -95,7 +95,10 @@ class Remote:
                 return cause.error
             if isinstance(cause, OAuthError) and self._sign_in:
                 self._sign_in.note_rejection(cause)
-                return SignInError(why_call_failed(cause, self._login_command))
+                advice = why_call_failed(cause, self._login_command)
+                if self._spec.headers and cause.reason == "no_tokens":
+                    advice += " If it takes a key instead, check the headers in its config."
+                return SignInError(advice)
         if isinstance(error, httpx2.HTTPStatusError):  # Its text holds the URL.
             return self._refused(error.response.status_code)
         if isinstance(error, MCPError) and self.refusal and not self.greeted:
