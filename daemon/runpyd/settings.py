@@ -95,6 +95,7 @@ class ServerSettings:
     """One `[servers.NAME]` table."""
 
     scope: str | None = _setting(None, _choice("shared", "project", "session"))
+    normalize_fields: str | None = _setting(None, _choice("ado", "none"))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Tracebacks that show the user's lines and none of the kernel's."""
 
 import asyncio
+import contextlib
 import os
 import sys
 import threading
@@ -22,7 +23,7 @@ def describe(error: BaseException, interrupted: bool = False) -> str:
         # The daemon says why the cell was stopped. What helps here is where.
         where = "".join(summary.stack.format())
         return f"Stopped at (most recent call last):\n{where}".rstrip() if where else ""
-    text = "".join(summary.format()).rstrip()
+    text = "".join(summary.format()).rstrip() + _hint(error)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}\n[...]\n{text[-_LONGEST // 2 :]}"
 
 
@@ -36,6 +37,16 @@ def report_task_failure(loop: asyncio.AbstractEventLoop, context: dict[str, Any]
     error = context.get("exception")
     if isinstance(error, Exception):
         print(f"{context['message']}:\n{describe(error)}", file=sys.stderr)
+
+
+def _hint(error: BaseException) -> str:
+    # The rules look at the user's objects, which may do anything. The traceback must still get through.
+    with contextlib.suppress(Exception):
+        from runpyd_runtime.hints import hint_for
+
+        if hint := hint_for(error):
+            return f"\nHint: {hint}"
+    return ""
 
 
 def _keep_user_frames(summary: TracebackException) -> None:

@@ -28,6 +28,7 @@ COMMANDS = {
     "logout": ("login", "Sign out of a remote server, and delete its tokens."),
     "connect": ("connect", "Register runpyd in an editor's config."),
     "disconnect": ("connect", "Take runpyd out of an editor's config, and give its servers back."),
+    "generate": ("generate", "Write typed Python wrappers for the servers' tools."),
     "memory": ("memory", "Look at, export and delete saved memories."),
     "sessions": ("sessions", "List, cancel, reset and delete sessions."),
     "history": ("history", "Show the journal of runs and their tool calls."),

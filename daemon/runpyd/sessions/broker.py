@@ -12,6 +12,7 @@ from runpyd.store.database import StoreError
 from runpyd.store.journal import CallRecord
 from runpyd.upstream.catalog import Source
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
+from runpyd.upstream.normalization import normalized, prefixes_for
 from runpyd.upstream.results import error_text, unwrap
 from runpyd.upstream.tools import Tool
 
@@ -22,6 +23,7 @@ CALLS_AT_ONCE = 256
 class Broker:
     def __init__(self, services: Services, run: Run, run_id: int, reach: Reach) -> None:
         self._journal = services.journal
+        self._settings = services.settings
         self._run, self._run_id, self._reach = run, run_id, reach
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
         self._sent: set[asyncio.Task[Any] | None] = set()
@@ -43,7 +45,7 @@ class Broker:
             return envelope
         if envelope.get("isError"):
             raise RunpydError(f"{source.entry.name}.{resolved.name}: {error_text(envelope)}")
-        return unwrap(envelope)
+        return normalized(unwrap(envelope), prefixes_for(source.entry.name, self._settings))
 
     async def _send(self, source: Source, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         if self._closed:

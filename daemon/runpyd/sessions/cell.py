@@ -10,6 +10,7 @@ from runpyd.manual import MANUAL
 from runpyd.sessions.broker import Broker
 from runpyd.sessions.kernel import Kernel, KernelDiedError
 from runpyd.sessions.lookups import Lookups
+from runpyd.sessions.outlines import Outlines
 from runpyd.sessions.output import Output
 from runpyd.sessions.reach import Reach
 from runpyd.sessions.requests import Handlers
@@ -65,6 +66,7 @@ class Cell:
         memory = self._services.memory
         return {
             **Lookups(self._services.catalog, reach, self._run).handlers(),
+            **Outlines(self._services, reach).handlers(),
             "call_tool": broker.call_tool,
             "manual": self._manual,
             "last_output": self._last_output,

@@ -1,70 +1,83 @@
-"""Makes `mcp`, `mcp.runtime` and `mcp.servers.<alias>` importable. The modules are built from data."""
+"""Makes `mcp`, `runtime` and the trees of wrappers importable. A tree costs nothing until it is imported."""
 
+import builtins
 import importlib
-import importlib.abc
 import sys
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from runpyd_runtime.api import helpers
-from runpyd_runtime.api.proxies import Tool, mcp_servers
-from runpyd_runtime.link import host
+from runpyd_runtime.api import helpers, manuals
 
-_SERVERS = "mcp.servers"
+_TREES = ("mcp.servers", "runtime.servers", "generated.servers", "servers")
+_RUNTIME_MODULES = ("mcp_client", "normalize_fields", "servers")
 
 
 def install() -> None:
-    package, servers = ModuleType("mcp"), _ServersPackage(_SERVERS)
-    package.__path__, servers.__path__ = [], []
-    vars(package).update(runtime=helpers, servers=servers, MCPError=helpers.MCPError)
-    sys.modules.update({"mcp": package, "mcp.runtime": helpers, _SERVERS: servers})
-    sys.meta_path.insert(0, _ServerImporter())
+    package = ModuleType("mcp")
+    vars(package).update(
+        __path__=[], __getattr__=_importing("mcp", ["servers"]), runtime=helpers, MCPError=helpers.MCPError
+    )
+    # `import runtime.servers` binds the name `runtime`, so the package must be the predefined object.
+    vars(helpers).update(
+        __path__=[], __getattr__=_importing("runtime", _RUNTIME_MODULES), write_wrappers=write_wrappers
+    )
+    sys.modules.update({"mcp": package, "mcp.runtime": helpers, "runtime": helpers})
+    sys.meta_path.insert(0, _Finder())
+    vars(builtins)["help"] = manuals.show_help
 
 
-def _server_name(module_name: str) -> str | None:
-    # An alias that starts with a digit, or is a keyword, needs an underscore to be importable.
-    spellings = (module_name, module_name.removeprefix("_"), module_name.removesuffix("_"))
-    return next((mcp_servers[each].__name__ for each in spellings if each in mcp_servers), None)
+def write_wrappers(*servers: str, folder: str = "servers") -> list[str]:
+    """Write a folder per server and a file per tool, to list, search and read. Returns the folders."""
+    from runpyd_runtime.api import listings
+
+    return listings.write_wrappers(*servers, folder=folder)
 
 
-class _ServersPackage(ModuleType):
-    def __getattr__(self, alias: str) -> ModuleType:
-        if not _server_name(alias):
-            raise AttributeError(f"There is no server {alias!r}. The servers are: {dir(self)}")
-        return importlib.import_module(f"{self.__name__}.{alias}")
+def _importing(package: str, modules: Sequence[str]) -> Callable[[str], ModuleType]:
+    def attribute(name: str) -> ModuleType:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return importlib.import_module(f"{package}.{name}")
 
-    def __dir__(self) -> list[str]:
-        return [server["alias"] for server in mcp_servers.descriptions.values()]
-
-
-class _ServerModule(ModuleType):
-    __server__: str
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "__all__":
-            return dir(self)
-        if not (name.startswith("__") and name.endswith("__")) and host.call(
-            "has_tool", server=self.__server__, tool=name
-        ):
-            return Tool(self.__server__, name)
-        raise AttributeError(f"module {self.__name__!r} has no tool {name!r}")
-
-    def __dir__(self) -> list[str]:
-        return list(mcp_servers[self.__server__])
+    return attribute
 
 
-class _ServerImporter(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        package, _, alias = name.rpartition(".")
-        if package == _SERVERS and (server := _server_name(alias)):
-            return ModuleSpec(name, self, loader_state=server)
+class _Finder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if name.partition(".")[0] not in ("mcp", "runtime", "generated", "servers"):
+            return None
+        if name in ("runtime.mcp_client", "runtime.normalize_fields"):
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        # The user's own module wins. A bare folder does not: it may be the one from `write_wrappers`.
+        found = PathFinder.find_spec(name, path) if name in ("generated", *_TREES) else None
+        if found and (found.origin or name == "generated"):
+            return found
+        if name == "generated":
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        from runpyd_runtime.api import trees
+
+        if name not in _TREES:
+            return trees.find_below(name)
+        spec = trees.root_spec(name)
+        if found and spec.submodule_search_locations:
+            spec.submodule_search_locations += found.submodule_search_locations or []
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
         return None
 
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        module = _ServerModule(spec.name)
-        module.__server__ = spec.loader_state
-        return module
-
     def exec_module(self, module: ModuleType) -> None:
-        """Nothing to run: tools are looked up as they are asked for."""
+        members: dict[str, Any]
+        if module.__name__ == "generated":
+            members = {"__getattr__": _importing("generated", ["servers"])}
+        elif module.__name__ == "runtime.mcp_client":
+            members = {"call_mcp_tool": helpers.call_mcp_tool, "MCPError": helpers.MCPError}
+        else:
+            from runpyd_runtime.api.normalize_fields import normalize_field_names
+
+            members = {"normalize_field_names": normalize_field_names}
+        vars(module).update(members)

@@ -9,9 +9,11 @@ import enum
 import itertools
 import json
 import os
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from typing import Any
 
+from runpyd_runtime.api import manuals
+from runpyd_runtime.api.spelling import advice
 from runpyd_runtime.api.values import MCPError, from_parts
 from runpyd_runtime.link import host
 
@@ -19,7 +21,9 @@ _unawaited: dict[int, str] = {}
 _tickets = itertools.count()
 
 
-def begin_call(server: str, tool: str, arguments: object, raw: bool = False) -> Coroutine[Any, Any, Any]:
+def begin_call(
+    server: str, tool: str, arguments: object, raw: bool = False, finish: Callable[[Any], Any] | None = None
+) -> Coroutine[Any, Any, Any]:
     label = f"{mcp_servers.variable_for(server)}.{tool}"
     plain = _as_json_object(arguments, label)
     ticket = next(_tickets)
@@ -28,7 +32,8 @@ def begin_call(server: str, tool: str, arguments: object, raw: bool = False) -> 
     async def call() -> Any:
         _unawaited.pop(ticket, None)
         result = await host.call_async("call_tool", server=server, tool=tool, arguments=plain, raw=raw)
-        return result if raw else from_parts(result)
+        value = result if raw else from_parts(result)
+        return finish(value) if finish else value
 
     call.__qualname__ = label
     return call()
@@ -85,15 +90,23 @@ class Tool:
     def __call__(self, arguments: object = None, /, **keywords: Any) -> Coroutine[Any, Any, Any]:
         if keywords:
             arguments = _as_json_object(arguments, self.__name__) | keywords
-        return begin_call(self._server, self.__name__, arguments)
+        return begin_call(self._server, self.__name__, arguments, finish=self._finish)
+
+    def _finish(self, value: Any) -> Any:
+        return value
 
     @property
     def __doc__(self) -> str:  # type: ignore[override]
-        doc = host.call("tool_docs", server=self._server, tool=self.__name__, detail="full")
-        return f"{doc['signature']}\n\n{doc['description']}"
+        return self.__manual__()
+
+    def __manual__(self) -> str:
+        return manuals.tool_manual(self._server, self.__name__)
+
+    def __dir__(self) -> list[str]:
+        return [manuals.signed("__call__", manuals.docs_of(self._server, self.__name__))]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tool, (self._server, self.__name__)
+        return type(self), (self._server, self.__name__)
 
     def __repr__(self) -> str:
         return f"<tool {mcp_servers.variable_for(self._server)}.{self.__name__}>"
@@ -117,7 +130,10 @@ class Server:
         return iter(tool["alias"] for tool in host.call("list_tools", server=self.__name__))
 
     def __dir__(self) -> list[str]:
-        return list(self)
+        return [manuals.signed(doc["toolAlias"], doc) for doc in manuals.docs_of(self.__name__)]
+
+    def __manual__(self) -> str:
+        return manuals.server_manual(self.__name__)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Server, (self.__name__,)
@@ -150,13 +166,23 @@ class Servers(Mapping[str, Server]):
             return Server(name)
         if name in self._names_by_alias:
             return Server(self._names_by_alias[name])
-        raise UnknownServerError(f"There is no server {name!r}. The servers are: {list(self)}")
+        raise UnknownServerError(f"There is no server {name!r}. {advice(str(name), list(self), 'servers')}")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.descriptions or name in self._names_by_alias
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.descriptions)
 
     def __len__(self) -> int:
         return len(self.descriptions)
+
+    def __manual__(self) -> str:
+        lines = [
+            f"{self.variable_for(name)}  {manuals.summary(server['description'] or '')}".rstrip()
+            for name, server in self.descriptions.items()
+        ]
+        return "\n".join([*lines, "help(mcp_<server>) lists a server's tools."])
 
     def __reduce__(self) -> str:
         return "mcp_servers"

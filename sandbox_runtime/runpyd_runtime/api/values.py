@@ -23,10 +23,16 @@ class Record(dict[str, Any]):
 
     __slots__ = ()
 
-    def __getattr__(self, name: str) -> Any:
-        if name in self:
-            return self[name]
-        raise AttributeError(f"the result has no key {name!r}; its keys are {list(self)[:20]}")
+    # Code often probes for keys, so the search for the nearest one waits until a cell has failed.
+    # The hint then finds `self` and `key` in the frames of these two methods.
+    def __getattr__(self, key: str) -> Any:
+        if key in self:
+            return self[key]
+        # With a `name`, newer Pythons would add a guess of their own.
+        raise AttributeError(f"the result has no key {key!r}", name=None)
+
+    def __missing__(self, key: str) -> Any:
+        raise KeyError(key)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from runpyd.server.operations import daemon, execute, login, memory, servers, sessions
+from runpyd.server.operations import daemon, execute, login, memory, servers, sessions, wrappers
 from runpyd.server.operations.call import Call
 
 OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
@@ -13,4 +13,5 @@ OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
     **memory.OPERATIONS,
     **servers.OPERATIONS,
     **sessions.OPERATIONS,
+    **wrappers.OPERATIONS,
 }

@@ -1,0 +1,69 @@
+"""`runpyd generate`."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from runpyd.cli.common import add_project_flag, ask_daemon, describe_caller, printable
+from runpyd.errors import RunpydError
+from runpyd.wrappers.folder import is_generated, write_tree
+
+_ROOT_PACKAGE = '"""Typed wrappers for MCP servers: a package per server, and a module per tool."""\n'
+
+
+def add_generate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="where to write a package for each server")
+    parser.add_argument(
+        "--server", action="append", default=[], metavar="NAME", help="only this server; repeatable"
+    )
+    add_project_flag(parser)
+    parser.set_defaults(run=_generate)
+
+
+def _generate(arguments: argparse.Namespace) -> int:
+    root: Path = arguments.folder
+    if os.path.exists(root) and not os.path.isdir(root):
+        raise RunpydError(f"{root} is not a folder. Name a folder, or a path that does not exist yet.")
+    servers: list[dict[str, Any]] = []
+    caller = describe_caller(arguments.project, kind="generate")
+    known = ask_daemon("wrappers.outlines", servers.append, caller=caller, servers=arguments.server)
+    if known["unusable"] and not arguments.server:
+        _say(f"Left out: {', '.join(known['unusable'])}. `runpyd servers` says why.")
+    if not servers:
+        raise RunpydError("There is no server to write wrappers for. See `runpyd servers`.")
+    for server in servers:
+        if "problem" in server:
+            _say(f"No wrappers were written for {server['server']!r}. {server['problem']}")
+    if not (listed := [server for server in servers if "tools" in server]):
+        return 1
+    removed = write_tree(root, _files(root, listed), None if arguments.server else known["packages"])
+    tools = sum(len(server["tools"]) for server in listed)
+    stale = f", and removed {_count(removed, 'stale file')}" if removed else ""
+    print(f"Wrote {_count(tools, 'tool')} of {_count(len(listed), 'server')} to {root}{stale}.")
+    return int(len(listed) < len(servers))
+
+
+def _files(root: Path, servers: list[dict[str, Any]]) -> dict[str, str]:
+    from runpyd.wrappers.sources import package_sources  # Slow to import, and `--help` has no use for it.
+
+    files = {"__init__.py": _ROOT_PACKAGE} if _may_become_a_package(root) else {}
+    for server in servers:
+        sources = package_sources(server["server"], server["tools"])
+        files |= {f"{server['package']}/{name}": text for name, text in sources.items()}
+    return files
+
+
+def _may_become_a_package(root: Path) -> bool:
+    """An `__init__.py` would change how the user's own files in the folder are imported."""
+    in_use = os.path.isdir(root) and os.access(root, os.R_OK) and os.listdir(root)
+    return is_generated(root / "__init__.py") if in_use else root.resolve().name.isidentifier()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _say(message: str) -> None:
+    print("runpyd:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)

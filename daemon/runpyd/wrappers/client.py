@@ -1,0 +1,100 @@
+"""All that generated wrappers import. Files in users' projects depend on it, so it may only grow."""
+
+import base64
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from runpyd.errors import RunpydError
+from runpyd.wrappers.script import script
+
+__all__ = ["MCPError", "Media", "Model", "call_tool"]
+
+
+class MCPError(RuntimeError):
+    """A tool reported an error, or could not be called."""
+
+
+@dataclass(frozen=True)
+class Media:
+    """An image, a sound or other bytes in a result."""
+
+    data: bytes = field(repr=False)
+    mime_type: str
+    uri: str | None = None
+
+
+class Model(BaseModel):
+    """Fields answer to their Python names and, as items, to the server's keys. Unknown keys are kept."""
+
+    model_config = ConfigDict(extra="allow", populate_by_name=True, protected_namespaces=(), defer_build=True)
+
+    def __getitem__(self, key: str) -> Any:
+        for name, declared in type(self).model_fields.items():
+            if key == (name if declared.alias is None else declared.alias):
+                return getattr(self, name)
+        return (self.model_extra or {})[key]
+
+
+async def call_tool(
+    server: str,
+    tool: str,
+    params: Model | Mapping[str, Any] | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    takes: type[Model] = Model,
+    returns: Any = Any,
+) -> Any:
+    """Call a tool through the daemon, with `arguments` laid over `params`. Only what was set is sent."""
+    keys = {name: each.alias for name, each in takes.model_fields.items() if each.alias is not None}
+    given = {}
+    for part in (params, arguments):
+        plain = json.loads(json.dumps({} if part is None else part, allow_nan=False, default=_plain))
+        if not isinstance(plain, dict):
+            raise TypeError(
+                f"{tool} takes a {takes.__name__}, a dict or keywords, not a {type(part).__name__}"
+            )
+        given |= {keys.get(name, name): value for name, value in plain.items()}
+    try:
+        parts = await script.call(server, tool, _plain(takes.model_validate(given)))
+    except RunpydError as error:
+        raise MCPError(str(error)) from None
+    values = [part["value"] if "value" in part else _media(part) for part in parts]
+    return _typed(values if len(values) > 1 else next(iter(values), None), returns, f"{server}.{tool}")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return dict(value) if isinstance(value, Mapping) else to_jsonable_python(value)
+
+
+def _media(part: Mapping[str, Any]) -> Media:
+    return Media(base64.b64decode(part["base64"]), part["mime_type"], part.get("uri"))
+
+
+def _typed(value: Any, returns: Any, label: str) -> Any:
+    try:
+        # Strict, or the id "007" would become the number 7.
+        return _adapter(returns).validate_python(value, strict=True)
+    except ValidationError as error:
+        # The call has run, and may have written. An exception would lose its result.
+        first = error.errors()[0]
+        warnings.warn(
+            f"The result of {label} does not fit its type ({first['msg']} at {list(first['loc'])}), so it is "
+            "returned as plain data. Run `runpyd generate` again.",
+            RuntimeWarning,
+            stacklevel=4,
+        )
+        return value
+
+
+@lru_cache(maxsize=1024)
+def _adapter(returns: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(returns)
