@@ -323,7 +323,10 @@ def test_the_named_command_signs_in_from_another_folder(gateway, home):
     (home.folder / "extra.json").write_text(config("extra"))
     home.cli("trust", "--yes")
     shim = home.shim(env={"MCP_SERVERS_CONFIG": str(home.folder / "extra.json")})
-    env = home.env | {"PATH": f"{Path(sys.executable).parent}:{home.env['PATH']}"}
+    script = home.folder / "runpyd"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(RUNPYD)} "$@"\n')
+    script.chmod(0o700)
+    env = home.env | {"PATH": f"{home.folder}:{home.env['PATH']}"}
     for name in ("the project's", "extra"):
         code = f"await mcp_servers[{name!r}].get_sum(a=1, b=2)"
         command = shim.fails(code).split("`")[1]
