@@ -23,6 +23,7 @@ from runpyd.server.parts import Parts
 from runpyd.sessions.manager import Sessions
 from runpyd.sessions.services import Services
 from runpyd.settings import Settings
+from runpyd.store.catalog import CatalogStore
 from runpyd.store.database import Database, StoreError
 from runpyd.store.journal import Journal
 from runpyd.store.memory import MemoryStore
@@ -97,13 +98,15 @@ async def _start_services(
         pool=Pool(settings, Provisioner(settings, backends_for(settings))),
         discovery=Discovery(settings),
         upstreams=Upstreams(settings),
-        catalog=Catalog(),
+        catalog=Catalog(settings, CatalogStore(database)),
         memory=MemoryStore(database),
         session_store=SessionStore(database, settings),
         journal=Journal(database, settings),
     )
     stack.push_async_callback(lambda: asyncio.gather(services.pool.close(), services.upstreams.close()))
+    stack.push_async_callback(services.catalog.close)
     await services.upstreams.end_leftovers()
+    await CatalogStore(database).forget_unused()
     await services.journal.open()
     await services.memory.import_files(settings.state.base / "user_tools" / "memory")
     return services

@@ -136,6 +136,16 @@ class Settings:
     allow_self_server: bool = _setting(False, _flag)
     server_start_timeout: float = _setting(60.0, _positive)
     server_idle_timeout: float = _setting(900.0, _positive)
+    embedding_model: str = _setting(
+        "Xenova/all-MiniLM-L6-v2",
+        _matching(
+            r"off|\w[\w.-]*/\w[\w.-]*|(/|~/)[^\0]*", "a model's name on the hub, an absolute folder, or off"
+        ),
+    )
+    probe_model: str | None = _setting(None, _matching(r"\S+", "the name of a language model"))
+    probe_url: str | None = _setting(
+        None, _matching(r"https?://\S+", "a URL such as http://127.0.0.1:11434/v1")
+    )
     servers: Mapping[str, ServerSettings] = field(default_factory=dict)
 
     @property

@@ -90,3 +90,33 @@ def m003_journal(db: Database) -> None:
         ) WITHOUT ROWID
         """,
     )
+
+
+@migrations()
+def m004_catalog(db: Database) -> None:
+    _run(
+        db,
+        """
+        CREATE TABLE catalog_listings (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            key TEXT NOT NULL UNIQUE,
+            server TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            tools TEXT NOT NULL,
+            words TEXT NOT NULL,
+            used_at REAL NOT NULL
+        );
+        CREATE VIRTUAL TABLE catalog_text USING fts5 (name, summary, details, server, tokenize = 'porter ascii');
+        CREATE TABLE catalog_vectors (
+            digest TEXT PRIMARY KEY NOT NULL,
+            used_at REAL NOT NULL,
+            vector BLOB NOT NULL
+        );
+        CREATE TABLE catalog_shapes (
+            server TEXT NOT NULL,
+            tool TEXT NOT NULL,
+            shape TEXT NOT NULL,
+            PRIMARY KEY (server, tool)
+        )
+        """,
+    )

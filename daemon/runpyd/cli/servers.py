@@ -13,12 +13,17 @@ from runpyd.cli.common import (
     print_table,
     printable,
 )
+from runpyd.cli.search import add_refresh
 
 
 def add_servers(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
     add_project_flag(parser)
     parser.set_defaults(run=_list)
+    actions = parser.add_subparsers(title="actions", metavar="ACTION")
+    add_refresh(
+        actions.add_parser("refresh", help="index every server's tools, and fetch the embedding model")
+    )
 
 
 def _list(arguments: argparse.Namespace) -> None:

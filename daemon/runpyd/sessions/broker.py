@@ -11,6 +11,7 @@ from runpyd.sessions.services import Services
 from runpyd.store.database import StoreError
 from runpyd.store.journal import CallRecord
 from runpyd.upstream.catalog import Source
+from runpyd.upstream.catalog.checks import undeclared
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
 from runpyd.upstream.normalization import normalized, prefixes_for
 from runpyd.upstream.results import error_text, unwrap
@@ -22,7 +23,7 @@ CALLS_AT_ONCE = 256
 
 class Broker:
     def __init__(self, services: Services, run: Run, run_id: int, reach: Reach) -> None:
-        self._journal = services.journal
+        self._journal, self._catalog = services.journal, services.catalog
         self._settings = services.settings
         self._run, self._run_id, self._reach = run, run_id, reach
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
@@ -37,15 +38,21 @@ class Broker:
     async def call_tool(self, server: str, tool: str, arguments: dict[str, Any], raw: bool) -> Any:
         source = self._reach.source(server)
         with speaking_of(source.entry.name):
-            tools = await source.connection.tools()
+            tools = await self._catalog.live_tools(source)
         resolved = await self._reach.tool(source, tool, tools)
+        label = f"{source.entry.name}.{resolved.name}"
+        arguments = self._catalog.checked_arguments(source, resolved, arguments)
+        for name in undeclared(arguments, resolved.input_schema):
+            self._run.notice(f"{label} declares no argument {name!r:.80}. It was sent, and may be ignored.")
         async with self._turns:
-            envelope = await self._send(source, resolved, resolved.spell_arguments(arguments))
+            envelope = await self._send(source, resolved, arguments)
         if raw:
             return envelope
         if envelope.get("isError"):
-            raise RunpydError(f"{source.entry.name}.{resolved.name}: {error_text(envelope)}")
-        return normalized(unwrap(envelope), prefixes_for(source.entry.name, self._settings))
+            raise RunpydError(f"{label}: {error_text(envelope)}")
+        parts = normalized(unwrap(envelope), prefixes_for(source.entry.name, self._settings))
+        self._catalog.learn(source, resolved, arguments, parts, envelope.get("structuredContent") is not None)
+        return parts
 
     async def _send(self, source: Source, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         if self._closed:

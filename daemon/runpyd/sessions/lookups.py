@@ -1,5 +1,6 @@
 """A cell's questions about servers and tools."""
 
+import asyncio
 from typing import Any
 
 from runpyd.errors import RunpydError
@@ -7,10 +8,12 @@ from runpyd.sessions.reach import Reach, speaking_of
 from runpyd.sessions.requests import Handlers
 from runpyd.sessions.run import Run
 from runpyd.upstream.catalog import Catalog, Source
+from runpyd.upstream.catalog.words import shortened
 from runpyd.upstream.spec import StdioSpec
-from runpyd.upstream.tools import Tool, Toolset
+from runpyd.upstream.tools import Toolset
 
-_MAX_QUERY_CHARACTERS = 2000
+_REASONS = 5
+_REASON_CHARACTERS = 160
 
 
 class Lookups:
@@ -32,16 +35,18 @@ class Lookups:
         return self._reach.names()
 
     async def _describe_server(self, server: str) -> dict[str, Any]:
-        return _description(self._catalog, *await self._tools_of(server))
+        return await asyncio.to_thread(_description, self._catalog, *await self._tools_of(server))
 
     async def _describe_servers(self) -> list[dict[str, Any]]:
         sources = self._reach.sources()
-        return [
-            _description(self._catalog, source, Toolset([])) | {"error": f"It {tools}"}
-            if isinstance(tools, str)
-            else _description(self._catalog, source, tools)
-            for source, tools in zip(sources, await self._catalog.survey(sources), strict=True)
-        ]
+        surveyed = await self._catalog.survey(sources)
+
+        def describe(source: Source, tools: Toolset | str) -> dict[str, Any]:
+            if isinstance(tools, str):
+                return _description(self._catalog, source, Toolset([])) | {"error": f"It {tools}"}
+            return _description(self._catalog, source, tools)
+
+        return await asyncio.to_thread(lambda: list(map(describe, sources, surveyed)))
 
     async def _list_tools(self, server: str) -> Any:
         return (await self._describe_server(server))["tools"]
@@ -58,18 +63,16 @@ class Lookups:
         source, tools = await self._tools_of(server)
         if tool is not None:
             return self._catalog.doc(source, await self._reach.tool(source, tool, tools), full)
-        return [self._catalog.doc(source, each, full) for each in _offered(source, tools)]
+        return await self._catalog.docs(source, source.shown(tools), full)
 
     async def _search(self, query: str, limit: int, detail: str) -> list[dict[str, Any]]:
         full = _is_full(detail)
-        if limit < 0:
-            raise RunpydError("`limit` cannot be negative.")
-        hits, missing = await self._catalog.search(
-            self._reach.sources(), query[:_MAX_QUERY_CHARACTERS], limit
-        )
+        hits, missing = await self._catalog.search(self._reach.sources(), query, limit)
         if missing:
-            self._run.notice(f"The search left out servers that are not indexed yet: {', '.join(missing)}.")
-        return [self._catalog.doc(source, tool, full) for source, tool in hits]
+            reasons = [f"{name} {shortened(why, _REASON_CHARACTERS)}" for name, why in missing.items()]
+            heading = f"The search left out servers that are not indexed yet: {', '.join(missing)}."
+            self._run.notice("\n".join([heading, *reasons[:_REASONS]]))
+        return await self._catalog.hit_docs(hits, full)
 
     async def _tools_of(self, server: str) -> tuple[Source, Toolset]:
         source = self._reach.source(server)
@@ -84,10 +87,6 @@ def _is_full(detail: str) -> bool:
     if detail not in ("summary", "full"):
         raise RunpydError(f'`detail` must be "summary" or "full", not {detail!r:.60}.')
     return detail == "full"
-
-
-def _offered(source: Source, tools: Toolset) -> list[Tool]:
-    return [tool for tool in tools if source.entry.offers(tool.name)]
 
 
 def _description(catalog: Catalog, source: Source, tools: Toolset) -> dict[str, Any]:
@@ -105,6 +104,6 @@ def _description(catalog: Catalog, source: Source, tools: Toolset) -> dict[str, 
                 "input_schema": tool.input_schema,
                 "output_schema": catalog.result_schema(source, tool),
             }
-            for tool in _offered(source, tools)
+            for tool in source.shown(tools)
         ],
     }

@@ -9,6 +9,7 @@ from runpyd.errors import RunpydError, did_you_mean
 from runpyd.sessions.services import Services
 from runpyd.upstream.aliases import server_aliases
 from runpyd.upstream.catalog import Source
+from runpyd.upstream.catalog.spelling import nearest_name
 from runpyd.upstream.errors import UpstreamError
 from runpyd.upstream.tools import Tool, Toolset
 
@@ -43,10 +44,16 @@ class Reach:
         return [name for name in servers if servers[name].spec and (not self._only or name in self._only)]
 
     def sources(self) -> list[Source]:
-        return [self.source(name) for name in self.names()]
+        """All of them, to look at. One that is started only to be indexed is stopped again."""
+        return [self._source(name) for name in self.names()]
 
     def source(self, spelling: str) -> Source:
-        name = self._name(spelling)
+        """One of them, to use."""
+        source = self._source(self._name(spelling))
+        self._services.catalog.keep_running(source)
+        return source
+
+    def _source(self, name: str) -> Source:
         if self._only and name not in self._only:
             raise RunpydError(
                 f"Server {name!r} is not among this call's `servers` ({', '.join(sorted(self._only))}). "
@@ -62,16 +69,24 @@ class Reach:
     async def tool(self, source: Source, spelling: str, tools: Toolset) -> Tool:
         """Looks in `tools`, and then asks again: not every server announces its changes."""
         name = source.entry.name
-        with speaking_of(name):
-            tool = tools.find(spelling) or (tools := await source.connection.tools(refresh=True)).find(
-                spelling
-            )
-        if tool and not source.entry.offers(tool.name):
+        if not tools.find(spelling):
+            with speaking_of(name):
+                tools = await self._services.catalog.live_tools(source, refresh=True)
+        tool = tools.find(spelling)
+        if tool and not source.shows(tool):
             raise RunpydError(f"The tool {tool.name!r} of {name!r} is switched off in {source.entry.source}.")
         if not tool:
-            known = [each.alias for each in tools if source.entry.offers(each.name)]
-            raise RunpydError(f"Server {name!r} has no tool {spelling!r}.{_advice(spelling, known, 'tools')}")
+            raise RunpydError(
+                f"Server {name!r} has no tool {spelling!r:.200}.{self._nearest(source, spelling, tools)}"
+            )
         return tool
+
+    def _nearest(self, source: Source, spelling: str, tools: Toolset) -> str:
+        shown = {tool.alias: tool for tool in source.shown(tools)}
+        if not (alias := nearest_name(spelling, shown)):
+            return _listed(list(shown), "tools")
+        signature = self._services.catalog.doc(source, shown[alias], full=False)["signature"]
+        return f" Did you mean {alias!r}?\n{signature}"
 
     def _name(self, spelling: str) -> str:
         if spelling in self._aliases:
@@ -84,9 +99,8 @@ class Reach:
             if self.discovered.problems
             else ""
         )
-        raise RunpydError(
-            f"There is no server {spelling!r}.{_advice(spelling, list(self._aliases), 'servers')}{unread}"
-        )
+        advice = did_you_mean(spelling, self._aliases) or _listed(list(self._aliases), "servers")
+        raise RunpydError(f"There is no server {spelling!r}.{advice}{unread}")
 
 
 @contextmanager
@@ -98,14 +112,13 @@ def speaking_of(server: str) -> Iterator[None]:
         raise type(error)(f"Server {server!r} {error}") from None
 
 
-def _advice(spelling: str, known: list[str], plural: str) -> str:
+def _listed(known: list[str], plural: str) -> str:
     more = ", ..." if len(known) > _NAMES_LISTED else "."
-    listed = (
+    return (
         f" The {plural} are: {', '.join(known[:_NAMES_LISTED])}{more}"
         if known
         else f" There are no {plural}."
     )
-    return did_you_mean(spelling, known) or listed
 
 
 _aliases = functools.lru_cache(maxsize=64)(server_aliases)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from runpyd.upstream.aliases import plain_alias, tool_aliases
 
@@ -108,16 +108,21 @@ class Tool:
     annotations: Mapping[str, Any]
 
     @cached_property
-    def writes(self) -> bool:
-        """True unless its annotations, or failing those its name, say that it only reads."""
+    def safety(self) -> Literal["safe", "dangerous", "unknown"]:
+        """Safe if it only reads: by its annotations, or failing those by its name."""
         if isinstance(read_only := self.annotations.get("readOnlyHint"), bool):
-            return not read_only
+            return "safe" if read_only else "dangerous"
         words = split_name(self.name)
-        if self.annotations.get("destructiveHint") is True or _WRITING_WORDS.intersection(words) or not words:
-            return True
+        if self.annotations.get("destructiveHint") is True or _WRITING_WORDS.intersection(words):
+            return "dangerous"
         # `query` alone may run any SQL.
         verbs = _READING_WORDS - _READING_NOUNS - {"query"}
-        return not (verbs.intersection(words[:2]) or (len(words) > 1 and words[-1] in _READING_NOUNS))
+        reads = verbs.intersection(words[:2]) or (len(words) > 1 and words[-1] in _READING_NOUNS)
+        return "safe" if reads else "unknown"
+
+    @property
+    def writes(self) -> bool:
+        return self.safety != "safe"
 
     def spell_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """`from_` stands for `from`, unless the tool really has an argument of that name."""

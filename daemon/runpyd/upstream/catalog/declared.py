@@ -69,3 +69,8 @@ def is_vague(schema: Schema) -> bool:
         nodes += [flat.get("items")] * ("array" in kinds)
         nodes += [flat.get("additionalProperties")] * ("object" in kinds)
     return False
+
+
+def either(learned: Schema, declared: Schema) -> Schema:
+    body = {key: value for key, value in declared.items() if key not in _DEFINITIONS}
+    return _standing_alone({"anyOf": [learned, body]}, declared)

@@ -18,7 +18,8 @@ def flatten(node: Any, root: Schema) -> Schema:
         return node
     parts, flat = [node], dict[str, Any]()
     for part in parts:
-        for further in (_target(part["$ref"], root) if "$ref" in part else {}, *listed(part, "allOf")):
+        targets = [_target(part["$ref"], root)] if "$ref" in part else []
+        for further in targets + listed(part, "allOf"):
             if not isinstance(further, dict) or len(parts) > _MOST_PARTS:
                 return {}
             if further and not any(further is each for each in parts):

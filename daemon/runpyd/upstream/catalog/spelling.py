@@ -1,8 +1,11 @@
-"""Python spellings for arguments whose names cannot be keywords of a call."""
+"""Names as code spells them, and misspells them."""
 
+import difflib
 import keyword
 import re
 from collections.abc import Collection
+
+from runpyd.upstream.catalog.words import squashed
 
 
 def argument_spellings(names: Collection[str]) -> dict[str, str]:
@@ -16,3 +19,10 @@ def argument_spellings(names: Collection[str]) -> dict[str, str]:
             spellings[name] = spelling
             taken.add(spelling)
     return spellings
+
+
+def nearest_name(given: str, known: Collection[str]) -> str | None:
+    """Case and punctuation do not count, so `maxCount` is as good as `max_count`."""
+    by_letters = {squashed(name[:200]): name for name in known}
+    nearest = difflib.get_close_matches(squashed(given[:200]), by_letters, n=1)
+    return by_letters[nearest[0]] if nearest else None

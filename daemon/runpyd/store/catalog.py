@@ -1,0 +1,122 @@
+"""The catalog: each server's tools, their full-text index and embeddings, and the shapes of their results."""
+
+import asyncio
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from runpyd.store.database import Database, Db, rows
+from runpyd.store.sessions import DAY
+
+UNUSED_DAYS = 90
+
+# A row of the index is numbered by its listing, and then by its tool's position there.
+_POSITION_BITS = 24
+# The weights follow the columns: name, summary, details, server.
+_MATCH = f"""
+    SELECT rowid >> {_POSITION_BITS}, rowid & {2**_POSITION_BITS - 1}, -bm25(catalog_text, 4, 2, 0.5, 1)
+    FROM catalog_text WHERE catalog_text MATCH ? AND rowid >> {_POSITION_BITS} IN (SELECT value FROM json_each(?))
+"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class CatalogStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def forget_unused(self) -> None:
+        """A changed config is a new server to the catalog, so old ones would pile up."""
+
+        def work(db: Db) -> None:
+            before = [time.time() - UNUSED_DAYS * DAY]
+            for row in rows(db, "SELECT key FROM catalog_listings WHERE used_at < ?", before):
+                _delete_listing(db, row["key"])
+            db.conn.execute("DELETE FROM catalog_vectors WHERE used_at < ?", before)
+            db.conn.execute(
+                "DELETE FROM catalog_shapes WHERE server NOT IN (SELECT server FROM catalog_listings)"
+            )
+
+        await self._database.run(work)
+
+    async def load_listing(self, key: str) -> dict[str, Any] | None:
+        def work(db: Db) -> dict[str, Any] | None:
+            now = time.time()
+            touch = "UPDATE catalog_listings SET used_at = ? WHERE key = ? AND used_at < ?"
+            db.conn.execute(touch, [now, key, now - DAY])
+            return next(iter(rows(db, "SELECT * FROM catalog_listings WHERE key = ?", [key])), None)
+
+        return await self._database.run(work)
+
+    async def save_listing(
+        self, key: str, server: str, digest: str, tools: str, words: str, texts: Sequence[Sequence[str]]
+    ) -> int:
+        """Returns the listing's id. That is new each time, so a match never points into another version."""
+
+        def work(db: Db) -> int:
+            _delete_listing(db, key)
+            number = db.conn.execute(
+                "INSERT INTO catalog_listings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                [key, server, digest, tools, words, time.time()],
+            ).lastrowid
+            assert number
+            db.conn.executemany(
+                "INSERT INTO catalog_text (rowid, name, summary, details, server) VALUES (?, ?, ?, ?, ?)",
+                (((number << _POSITION_BITS) + position, *text) for position, text in enumerate(texts)),
+            )
+            return number
+
+        return await self._database.run(work)
+
+    async def match(self, terms: Sequence[str], listings: Sequence[int]) -> list[tuple[int, int, float]]:
+        """The listing, position and BM25 score of each tool that has any term. A final `*` makes a prefix."""
+        if not terms:
+            return []
+        values = [" OR ".join(map(_phrase, terms)), json.dumps(listings)]
+        return await self._database.run(lambda db: db.conn.execute(_MATCH, values).fetchall())
+
+    async def absent(self, words: Sequence[str]) -> list[str]:
+        """The words that no tool has in any inflection."""
+        sql = "SELECT 1 FROM catalog_text WHERE catalog_text MATCH ? LIMIT 1"
+        return await self._database.run(
+            lambda db: [word for word in words if not db.conn.execute(sql, [_phrase(word)]).fetchone()]
+        )
+
+    async def load_vectors(self, digests: Sequence[str]) -> dict[str, bytes]:
+        def work(db: Db) -> dict[str, bytes]:
+            now, wanted = time.time(), json.dumps(digests)
+            touch = f"UPDATE catalog_vectors SET used_at = ? WHERE used_at < ? AND digest {_AMONG}"
+            db.conn.execute(touch, [now, now - DAY, wanted])
+            return dict(
+                db.conn.execute(f"SELECT digest, vector FROM catalog_vectors WHERE digest {_AMONG}", [wanted])
+            )
+
+        return await self._database.run(work)
+
+    async def save_vectors(self, vectors: Mapping[str, bytes]) -> None:
+        values = [(digest, time.time(), vector) for digest, vector in vectors.items()]
+        sql = "INSERT OR REPLACE INTO catalog_vectors VALUES (?, ?, ?)"
+        await self._database.run(lambda db: db.conn.executemany(sql, values).rowcount)
+
+    async def load_shapes(self, server: str) -> dict[str, Any]:
+        found = await self._database.query("SELECT tool, shape FROM catalog_shapes WHERE server = ?", server)
+        return {json.loads(row["tool"]): json.loads(row["shape"]) for row in found}
+
+    def save_shape(self, server: str, tool: str, shape: str | None) -> "asyncio.Future[int]":
+        """None deletes it. The name is stored as JSON, because it need not be valid Unicode."""
+        key = server, json.dumps(tool)
+        if shape is None:
+            return self._database.execute("DELETE FROM catalog_shapes WHERE server = ? AND tool = ?", *key)
+        return self._database.execute("INSERT OR REPLACE INTO catalog_shapes VALUES (?, ?, ?)", *key, shape)
+
+
+def _phrase(term: str) -> str:
+    quoted = term.removesuffix("*").replace('"', '""')
+    return f'"{quoted}"' + "*" * term.endswith("*")
+
+
+def _delete_listing(db: Db, key: str) -> None:
+    for row in rows(db, "SELECT id FROM catalog_listings WHERE key = ?", [key]):
+        span = [row["id"] << _POSITION_BITS, (row["id"] + 1) << _POSITION_BITS]
+        db.conn.execute("DELETE FROM catalog_text WHERE rowid >= ? AND rowid < ?", span)
+        db.conn.execute("DELETE FROM catalog_listings WHERE id = ?", [row["id"]])

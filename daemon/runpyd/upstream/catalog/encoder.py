@@ -1,0 +1,57 @@
+"""Text to vectors, with ONNX Runtime. The only module that needs the `semantic` extra; every call blocks."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy
+import tokenizers
+
+from runpyd.upstream.catalog.model import TOKENIZER, WEIGHTS
+
+_MOST_TOKENS = 128
+
+
+class Encoder:
+    def __init__(self, folder: Path) -> None:
+        # Its official builds report to their maker, unless this is set before they load.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        tokenizer = tokenizers.Tokenizer.from_file(folder / TOKENIZER)
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MOST_TOKENS)
+        self._tokenizer = tokenizer.compile()
+        options = onnxruntime.SessionOptions()
+        # One thread and no arena: the daemon shares the machine with the user's work.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = False
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(folder / WEIGHTS, options, ["CPUExecutionProvider"])
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        with (folder / WEIGHTS).open("rb") as weights:
+            self.identity = hashlib.file_digest(weights, "sha256").hexdigest()
+        self.encode("A model that cannot run fails here, and not in a search.")
+
+    def knows(self, word: str) -> bool:
+        return self._tokenizer.token_to_id(word) is not None
+
+    def encode(self, text: str) -> bytes:
+        """One text at a time: a quantized model's output depends on what else is in the batch."""
+        ids = numpy.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], numpy.int64)
+        feed = {
+            "input_ids": ids,
+            "attention_mask": numpy.ones_like(ids),
+            "token_type_ids": numpy.zeros_like(ids),
+        }
+        mean = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0].mean(axis=0)
+        return bytes((mean / numpy.linalg.norm(mean)).astype("<f4").tobytes())
+
+    def similarities(self, text: str, tables: Sequence[bytes]) -> list[list[float]]:
+        """The cosine between the text and each vector of each table."""
+        query = numpy.frombuffer(self.encode(text), "<f4")
+        # einsum stays on this thread, where `@` would wake a BLAS pool.
+        return [
+            numpy.einsum("ij,j->i", numpy.frombuffer(table, "<f4").reshape(-1, len(query)), query).tolist()
+            for table in tables
+        ]
