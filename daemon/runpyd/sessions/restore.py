@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from runpyd.errors import RunpydError
-from runpyd.sandbox.backend import Report
 from runpyd.sessions.checkpoints import Checkpointer
 from runpyd.sessions.kernel import Kernel, KernelDiedError
+from runpyd.sessions.lookups import Lookups
+from runpyd.sessions.outlines import Outlines
+from runpyd.sessions.reach import Reach
 from runpyd.sessions.requests import Handlers, WithBlob
+from runpyd.sessions.run import Run
 from runpyd.sessions.services import Services
 from runpyd.store.sessions import SessionRecord
 
@@ -21,7 +24,7 @@ _NAMES_LISTED = 30
 
 
 class _Attempt:
-    """All that a kernel may ask while it restores. Decorators and class bodies run again: they get no tools."""
+    """Serves one try at a restore. Class bodies and decorators run again, so it offers no tools or memory."""
 
     def __init__(self, services: Services, record: SessionRecord) -> None:
         self.step: str | None = None
@@ -37,19 +40,21 @@ class _Attempt:
     async def read(self, digests: list[str]) -> WithBlob:
         if len(digests) > _MAX_CHUNKS_PER_READ:
             raise RunpydError("Too many chunks at once.")
+        self._active_at = time.monotonic()
         chunks = await self._store.read_chunks(self._record.id, [str(digest) for digest in digests])
         # The extra byte makes it a reply with a blob even when every chunk is missing.
         return WithBlob([len(chunk) for chunk in chunks], b"".join(chunks) + b"\0")
 
 
-async def start_kernel(
-    services: Services, record: SessionRecord, servers: object, report: Report
-) -> tuple[Kernel, str | None]:
+async def start_kernel(services: Services, record: SessionRecord, run: Run) -> tuple[Kernel, str | None]:
     """The kernel, and the notice that a restore calls for."""
+    # Not limited to this call's servers: earlier cells may have imported from any.
+    reach = Reach(services, run.caller, record.id)
+    questions = {**Lookups(services.catalog, reach, run).handlers(), **Outlines(services, reach).handlers()}
     skip: list[str] = []
     for _ in range(_ATTEMPTS):
         stored = await services.session_store.digests(record.id) if record.cells else set()
-        sandbox = await services.pool.acquire(report)
+        sandbox = await services.pool.acquire(run.note)
         checkpointer = Checkpointer(services.session_store, record, sandbox, stored)
         kernel = Kernel(sandbox, checkpointer, services.settings.memory)
         if not record.checkpoint_root or len(skip) == _ATTEMPTS - 1:
@@ -58,10 +63,14 @@ async def start_kernel(
             record.names = []
             return kernel, notice
         attempt = _Attempt(services, record)
-        handlers: Handlers = {"checkpoint.step": attempt.begin_step, "checkpoint.read": attempt.read}
+        handlers: Handlers = {
+            **questions,
+            "checkpoint.step": attempt.begin_step,
+            "checkpoint.read": attempt.read,
+        }
         try:
             body = {"root": record.checkpoint_root, "skip": skip}
-            outcome = await kernel.restore(body, servers, handlers, attempt.deadline)
+            outcome = await kernel.restore(body, reach.listing(), handlers, attempt.deadline)
         except BaseException as error:
             services.pool.release(sandbox)
             await kernel.close()

@@ -187,7 +187,7 @@ class Session:
         if self._kernel and self._kernel.died.done():
             await self._drop_kernel()
         if not self._kernel and not run.stopping.done():
-            starting = asyncio.create_task(self._start_kernel(run, reach))
+            starting = asyncio.create_task(self._start_kernel(run))
             await asyncio.wait([starting, run.stopping], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
             starting.cancel()
             with contextlib.suppress(asyncio.CancelledError):
@@ -201,8 +201,8 @@ class Session:
         else:
             kernel.checkpointer.cell_ended()
 
-    async def _start_kernel(self, run: Run, reach: Reach) -> None:
-        kernel, notice = await start_kernel(self._services, self.record, reach.listing(), run.note)
+    async def _start_kernel(self, run: Run) -> None:
+        kernel, notice = await start_kernel(self._services, self.record, run)
         self._kernel = kernel
         kernel.died.add_done_callback(lambda _: self._clear_up_after(kernel))
         if notice:

@@ -8,6 +8,7 @@ from types import BuiltinFunctionType, NoneType
 from typing import Any
 
 from runpyd_runtime import cells
+from runpyd_runtime.api.proxies import Tool
 from runpyd_runtime.checkpoint.chunks import ChunkWriter, Uploader
 from runpyd_runtime.checkpoint.pickling import SessionPickler, is_cell_function
 from runpyd_runtime.namespace import Namespace
@@ -61,7 +62,11 @@ def save_variables(
     definitions = {
         name: made
         for name, made in namespace.definitions.items()
-        if name in values and values[name] is made.value and not is_cell_function(made.value)
+        if name in values
+        and values[name] is made.value
+        and not is_cell_function(made.value)
+        # Importing a tool again would need its server, which may be down by then.
+        and type(made.value) is not Tool
     }
     defined = {id(made.value): name for name, made in definitions.items()}
     roots = {name: value for name, value in values.items() if name not in definitions}
