@@ -35,7 +35,7 @@ class Listeners(NamedTuple):
 def claim(settings: Settings) -> Iterator[Listeners]:
     state = settings.state
     state.create()
-    with _lock(state), _bind_tcp(settings) as tcp, socket.socket(socket.AF_UNIX) as local:
+    with _lock(state), bind_tcp(settings) as tcp, socket.socket(socket.AF_UNIX) as local:
         path = state.socket()
         try:
             path.unlink(missing_ok=True)
@@ -69,7 +69,7 @@ def _lock(state: StateDir) -> Iterator[None]:
         yield
 
 
-def _bind_tcp(settings: Settings) -> socket.socket:
+def bind_tcp(settings: Settings) -> socket.socket:
     host, port = settings.host, settings.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -1,6 +1,7 @@
 """The database, on a thread of its own: the event loop never waits for the disk, and work runs in order."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import sqlite3
@@ -75,7 +76,9 @@ class Database:
             try:
                 loop.call_soon_threadsafe(succeed, work())
             except Exception as error:
-                explained = self._explain(error) if isinstance(error, sqlite3.Error | OSError) else error
+                explained = (
+                    _explain(error, self._path) if isinstance(error, sqlite3.Error | OSError) else error
+                )
                 if not isinstance(error, RunpydError):
                     log.error("%s", explained, exc_info=not isinstance(explained, RunpydError))
                 loop.call_soon_threadsafe(fail, explained)
@@ -87,13 +90,7 @@ class Database:
         os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
         db = self._db = Db(self._path, execute_plugins=False)
         # Look before writing: a database that is not ours to understand must stay as it is.
-        if db["_sqlite_migrations"].exists():
-            known = len(migrations.pending(Db(memory=True)))
-            if len(migrations.applied(db)) + len(migrations.pending(db)) > known:
-                raise StoreError(
-                    f"{self._path} was written by a newer runpyd, and was left untouched. "
-                    "Upgrade runpyd, or set another RUNPYD_STATE_DIR."
-                )
+        _refuse_newer(db, self._path)
         # NORMAL: a commit survives the daemon's death at once, and a power cut after the next sync.
         db.conn.executescript(
             "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
@@ -101,20 +98,47 @@ class Database:
         )
         migrations.apply(db)
 
-    def _explain(self, error: Exception) -> StoreError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return StoreError(
-                f"{self._path} is damaged ({error}), and was left untouched. Stop runpyd, then restore the "
-                "file from a backup, or move it away to start afresh."
-            )
-        if code == sqlite3.SQLITE_FULL:
-            return StoreError(
-                f"The disk that holds {self._path} is full. Free some space; nothing stored is lost."
-            )
-        return StoreError(
-            f"{self._path} cannot be used: {error}. Check its permissions and the disk's free space."
+
+def check_database(path: Path) -> str:
+    """Reads the whole file, and changes nothing. Raises StoreError if a daemon could not use it."""
+    if not path.exists():
+        return "none yet"
+    try:
+        with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise _damaged(path, verdict.splitlines()[-1])
+            _refuse_newer(Db(connection, execute_plugins=False), path)
+    except sqlite3.Error as error:
+        raise _explain(error, path) from None
+    return f"{path}, {path.stat().st_size / 2**20:.1f} MiB"
+
+
+def _refuse_newer(db: Db, path: Path) -> None:
+    applied = rows(db, "SELECT name FROM _sqlite_migrations") if db["_sqlite_migrations"].exists() else []
+    with contextlib.closing(Db(memory=True, execute_plugins=False)) as empty:
+        known = {migration.name for migration in migrations.pending(empty)}
+    if any(row["name"] not in known for row in applied):
+        raise StoreError(
+            f"{path} was written by a newer runpyd, and was left untouched. "
+            "Upgrade runpyd, or set another RUNPYD_STATE_DIR."
         )
+
+
+def _damaged(path: Path, how: object) -> StoreError:
+    return StoreError(
+        f"{path} is damaged ({how}), and was left untouched. Stop runpyd, then restore the file from a "
+        "backup, or move it away to start afresh."
+    )
+
+
+def _explain(error: Exception, path: Path) -> StoreError:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return _damaged(path, error)
+    if code == sqlite3.SQLITE_FULL:
+        return StoreError(f"The disk that holds {path} is full. Free some space; nothing stored is lost.")
+    return StoreError(f"{path} cannot be used: {error}. Check its permissions and the disk's free space.")
 
 
 def rows(db: Db, sql: str, values: Sequence[Any] = ()) -> list[dict[str, Any]]:

@@ -17,6 +17,8 @@ async def status(call: Call) -> dict[str, Any]:
         "started_at": parts.started_at,
         **await parts.pool.describe(),
         "servers": parts.upstreams.running(),
+        "search": parts.catalog.describe(),
+        "settings": {name: value for name, value in parts.settings.daemon_wide().items() if name != "token"},
     }
 
 
