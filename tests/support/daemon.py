@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,8 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from runpyd.control import Connection
+from runpyd.settings import find_state
 from tests.support.engines import unavailable
 from tests.support.shim import Shim
 
@@ -124,7 +127,7 @@ class Daemon:
 
     @property
     def pid(self):
-        return self.json("status")["pid"]
+        return self.ask("status")["pid"]
 
     def endpoint(self):
         """The URL, and the headers that it needs."""
@@ -162,6 +165,29 @@ class Daemon:
                         url + query, http_client=await stack.enter_async_context(http)
                     )
             yield await stack.enter_async_context(mcp.Client(target, **options))
+
+    def ask(self, op, **params):
+        """An operation on the running daemon, without the cost of starting a command."""
+        caller = {
+            "project": str(self.project),
+            "env": {},
+            "timeout": 30,
+            "output_mode": "compact",
+            "session": None,
+        }
+        with Connection(find_state(self.env)) as connection:
+            return connection.ask(op, caller=caller, **params)
+
+    def session(self, name):
+        return next((row for row in self.ask("sessions.list", all=True) if row["name"] == name), None)
+
+    def wait_until_saved(self, name):
+        """Until the session's checkpoint covers its last cell."""
+        eventually(lambda: (row := self.session(name))["checkpoint_cell"] == row["cells"])
+
+    def kill(self):
+        os.kill(pid := self.pid, signal.SIGKILL)
+        eventually(lambda: not is_alive(pid))
 
     def log(self):
         path = Path(self.env.get("RUNPYD_STATE_DIR", self.home / "MCPs")) / "runpyd/daemon.log"

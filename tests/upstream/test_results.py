@@ -1,0 +1,97 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runpyd.upstream.results import unwrap
+from tests.support.strategies import json_objects, json_values, seeded
+
+IMAGE = {"type": "image", "data": "AAEC", "mimeType": "image/png"}
+
+
+def text(value):
+    return {"type": "text", "text": value}
+
+
+@seeded
+@given(json_values)
+def test_text_is_parsed_only_when_it_is_an_object_or_array(value):
+    sent = json.dumps(value)
+    assert unwrap({"content": [text(sent)]}) == [{"value": value if isinstance(value, dict | list) else sent}]
+
+
+@seeded
+@given(json_values, json_objects)
+def test_structured_content_beats_text_and_a_lone_result_is_unwrapped(value, others):
+    assert unwrap({"content": [text("x")], "structuredContent": {"result": value}}) == [{"value": value}]
+    several = others | {"result": value, "more": 1}
+    assert unwrap({"content": [text("x")], "structuredContent": several}) == [{"value": several}]
+
+
+@seeded
+@given(st.lists(st.just(IMAGE) | st.text().map(text) | json_values), st.none() | json_objects)
+def test_no_image_is_dropped_whatever_surrounds_it(blocks, structured):
+    parts = unwrap({"content": blocks, "structuredContent": structured})
+    assert sum("base64" in part for part in parts) == blocks.count(IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("envelope", "expected"),
+    [
+        ({"content": []}, None),
+        ({}, None),
+        ({"content": [text("42")]}, "42"),
+        ({"content": [text("")]}, ""),
+        ({"content": [text("[NaN]")]}, "[NaN]"),
+        ({"content": [text("[1] and prose")]}, "[1] and prose"),
+        ({"content": [text(' {"a": [1]}')]}, {"a": [1]}),
+        ({"content": [text("a"), text("[1]")]}, ["a", [1]]),
+        ({"content": [], "structuredContent": {"content": '{"a": 1}'}}, '{"a": 1}'),
+        ({"content": [], "structuredContent": {"result": "[1]"}}, "[1]"),
+        ({"content": [], "structuredContent": {"content": [1]}}, {"content": [1]}),
+        ({"content": [text("x")], "structuredContent": {}}, {}),
+        ({"content": [{"type": "hologram", "depth": 3}]}, {"type": "hologram", "depth": 3}),
+    ],
+)
+def test_what_the_code_gets(shim, envelope, expected):
+    assert shim.value(f"await mcp_odd.get_envelope(envelope={envelope!r})") == expected
+
+
+def test_errors_of_both_kinds_raise_and_raw_returns_the_envelope(shim):
+    envelope = {"content": [text("no such row")], "isError": True, "extra": None}
+    assert "MCPError: odd.get_envelope: no such row" in shim.fails(
+        f"await mcp_odd.get_envelope(envelope={envelope})"
+    )
+    assert "MCPError: Server 'odd' answered with an error: that is not" in shim.fails(
+        "await mcp_odd.get_protocol_error()"
+    )
+    assert (
+        shim.value(f"await runtime.call_tool('odd', 'get_envelope', dict(envelope={envelope}), raw=True)")
+        == envelope
+    )
+
+
+def test_keys_read_as_attributes_at_any_depth_and_dict_methods_win(shim):
+    envelope = {"content": [text('{"items": [{"user": {"name": "x"}}]}')]}
+    shim.ok(f"r = await mcp_odd.get_envelope(envelope={envelope})")
+    assert shim.value(
+        "r['items'][0].user.name, callable(r.items), isinstance(r, dict), hasattr(r, 'no')"
+    ) == (
+        "x",
+        True,
+        True,
+        False,
+    )
+    assert shim.value("import copy; json.dumps(copy.deepcopy(r))") == envelope["content"][0]["text"]
+
+
+def test_an_image_comes_back_as_an_image_block(shim):
+    shim.ok(f"image = await mcp_odd.get_envelope(envelope={{'content': [{IMAGE}]}})")
+    assert shim.value("image.data") == b"\0\1\2"
+    assert shim.run("image").images == shim.run("display(image)").images == [IMAGE]
+    mixed = shim.run(
+        f"await mcp_odd.get_envelope(envelope={{'content': [{IMAGE}], 'structuredContent': {{'a': 1}}}})"
+    )
+    assert mixed.images == [IMAGE]
+    assert mixed.text.startswith("[{'a': 1}, <Image")
