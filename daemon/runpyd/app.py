@@ -93,9 +93,11 @@ async def serve(settings: Settings, listeners: Listeners, on_ready: Callable[[],
 async def _start_services(
     settings: Settings, database: Database, stack: contextlib.AsyncExitStack
 ) -> Services:
+    provisioner = Provisioner(settings, backends_for(settings))
     services = Services(
         settings=settings,
-        pool=Pool(settings, Provisioner(settings, backends_for(settings))),
+        pool=Pool(settings, provisioner),
+        packages=provisioner.packages,
         discovery=Discovery(settings),
         upstreams=Upstreams(settings),
         catalog=Catalog(settings, CatalogStore(database)),

@@ -6,7 +6,8 @@ import threading
 import traceback
 from typing import Any, NoReturn
 
-from runpyd_runtime.api import imports
+from runpyd_runtime import packages
+from runpyd_runtime.api import display, imports, viewers
 from runpyd_runtime.checkpoint.restore import restore
 from runpyd_runtime.checkpoint.snapshots import Snapshots
 from runpyd_runtime.limits import prefer_for_oom_kill
@@ -33,7 +34,9 @@ def main(
         namespace = Namespace()
         runner = Runner(namespace, Streams(stdout, stderr), memory_limit)
         host.open(control_in, control_out)
-        host.send(Kind.READY, {"python": sys.version.split()[0], "fallbacks": fallbacks})
+        host.send(
+            Kind.READY, {"python": sys.version.split()[0], "fallbacks": fallbacks, **packages.describe()}
+        )
         _serve(namespace, runner, Snapshots(namespace, saves))
     except MemoryError:
         status = OUT_OF_MEMORY_STATUS
@@ -53,6 +56,7 @@ def _prepare_interpreter(fallbacks: list[str]) -> None:
     # Last, so that a file named like a standard module cannot break the kernel.
     sys.path.append(os.getcwd())
     imports.install()
+    viewers.install()
     if sys.version_info >= (3, 14):
         import multiprocessing
 
@@ -70,9 +74,11 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
             continue
         if "servers" in body:
             namespace.set_servers(body["servers"])
+        packages.use(body.get("packages"))
         outcome: dict[str, Any]
         if job.kind is Kind.RUN:
             outcome = runner.run(body["cell"], body["code"])
+            display.close_shown_figures()
         else:
             outcome = {"lost": restore(namespace, body["root"], body["skip"])}
         if (names := list(namespace.user_values())) != reported_names:

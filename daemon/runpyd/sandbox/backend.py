@@ -1,12 +1,16 @@
 """The seam between the pool and whatever makes sandboxes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import Protocol
 
 from runpyd.errors import RunpydError
 from runpyd.settings import MIB
 
 WORKSPACE = "/workspace"
+# The one mount, which is read-only. It holds sets of packages.
+PACKAGES = "/runpyd/packages"
 SHM_SIZE = 64 * MIB
 # The environment that a backend gives its process, on top of an image's own.
 ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "MPLBACKEND": "Agg"}
@@ -34,6 +38,16 @@ class SandboxProcess(Protocol):
         """Kill it and remove every trace. Takes bounded time, never raises, and may be repeated."""
 
 
+class Shelf(Protocol):
+    """The sets of packages that a backend's sandboxes, the running ones too, see in PACKAGES."""
+
+    async def put(self, folder: Path, report: Report) -> None:
+        """Add this host folder under its own name, unless it is there. It appears whole or not at all."""
+
+    async def keep_only(self, names: Collection[str]) -> None:
+        """Delete the other sets."""
+
+
 class Backend(Protocol):
     """Every failure leaves a backend as SandboxError, with the remedy in its message."""
 
@@ -48,6 +62,9 @@ class Backend(Protocol):
 
     async def launch(self, python_arguments: Sequence[str]) -> SandboxProcess:
         """Start Python with these arguments in WORKSPACE. A cancelled launch leaves nothing behind."""
+
+    def shelf(self) -> AbstractAsyncContextManager[Shelf]:
+        """Write access to the packages, for one user at a time."""
 
     def limits(self) -> dict[str, str | None]:
         """How `memory`, `pids`, `cpus`, `network`, `filesystem` and `privileges` are enforced.

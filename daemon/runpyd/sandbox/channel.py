@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runpyd.sandbox.backend import Backend, SandboxError, SandboxProcess
+from runpyd.sandbox.packages.target import Target
 from runpyd.settings import Settings
 from runpyd_runtime import wire
 from runpyd_runtime.wire import Frame, Kind, Splitter, WireError
@@ -22,8 +23,14 @@ Listener = Callable[[Frame], Awaitable[None]]
 
 
 class Sandbox:
-    def __init__(self, process: SandboxProcess) -> None:
-        self.python = ""
+    def __init__(self, process: SandboxProcess, backend: Backend) -> None:
+        self.backend = backend
+        self.target = Target("", "", "", "")
+        # The set of packages that its next job imports from, or why it has none.
+        self.package_set: str | None = None
+        self.package_problem: str | None = None
+        self.sets_at_start: set[str] = set()
+        self.sets_used: set[str] = set()
         # The limits for which the kernel fell back on resource limits.
         self.fallbacks: list[str] = []
         # It may raise WireError, which ends the sandbox.
@@ -41,7 +48,7 @@ class Sandbox:
         enforced = [name for name, how in backend.limits().items() if how]
         limits = {"memory": settings.memory, "pids": settings.pids, "enforced": enforced}
         program = f"import sys;exec(sys.stdin.buffer.read({len(boot)}))"
-        sandbox = cls(await backend.launch(["-I", "-X", "utf8", "-c", program]))
+        sandbox = cls(await backend.launch(["-I", "-X", "utf8", "-c", program]), backend)
         try:
             await sandbox._write(boot + json.dumps({"sources": sources, "limits": limits}).encode() + b"\n")
             outcomes: list[asyncio.Future[Any]] = [sandbox._ready, sandbox.ended]
@@ -59,6 +66,9 @@ class Sandbox:
 
     async def send(self, kind: Kind, body: Mapping[str, Any] | None = None, blob: bytes = b"") -> None:
         """Raises WireError for a frame that is too large. That the sandbox is gone shows in `ended`."""
+        if self.package_set and kind in (Kind.RUN, Kind.RESTORE):
+            self.sets_used.add(self.package_set)
+            body = {**(body or {}), "packages": self.package_set}
         await self._write(wire.encode(kind, body, blob))
 
     async def destroy(self) -> None:
@@ -91,7 +101,8 @@ class Sandbox:
         if frame.kind is not Kind.READY or self._ready.done():
             raise WireError("the kernel ended before it was used")
         body = frame.body()
-        self.python, self.fallbacks = str(body["python"]), list(body["fallbacks"])
+        self.target = Target(*(str(body[name]) for name in ("python", "flavour", "machine", "libc")))
+        self.fallbacks, self.sets_at_start = list(body["fallbacks"]), set(map(str, body["package_sets"]))
         self._ready.set_result(None)
 
     def _end(self, fault: str | None) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from runpyd.sandbox.backend import Backend, Report, SandboxError
 from runpyd.sandbox.channel import Sandbox
+from runpyd.sandbox.packages.manager import Packages
 from runpyd.settings import MIB, Settings
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class Provisioner:
         self.progress: str | None = None
         self.problem: str | None = None
         self.watchers: set[Report] = set()
+        self.packages = Packages(settings.state)
         self._settings, self._candidates = settings, candidates
         self._proven: Backend | None = None
         self._choosing = asyncio.Lock()
@@ -45,6 +47,24 @@ class Provisioner:
         self._fallbacks: list[str] = []
 
     async def start_sandbox(self) -> Sandbox:
+        sandbox = await self._start()
+        said: str | None = None
+
+        def report(line: str) -> None:
+            nonlocal said
+            self._report(said := line)
+
+        try:
+            await self.packages.supply(sandbox, report)
+        except BaseException:
+            await asyncio.shield(sandbox.destroy())
+            raise
+        finally:
+            if self.progress == said:
+                self.progress = None
+        return sandbox
+
+    async def _start(self) -> Sandbox:
         if backend := self._proven:
             try:
                 return await Sandbox.start(backend, self._settings)
@@ -69,9 +89,9 @@ class Provisioner:
                 continue
             finally:
                 self.progress = None
-            log.info("Sandboxes run on %s, with Python %s", backend.name, sandbox.python)
+            log.info("Sandboxes run on %s, with Python %s", backend.name, sandbox.target.python)
             self._proven, self.problem = backend, None
-            self._python, self._fallbacks = sandbox.python, sandbox.fallbacks
+            self._python, self._fallbacks = sandbox.target.python, sandbox.fallbacks
             return sandbox
         self.backend = None
         reasons = "".join(f"\n- {name}: {reason}" for name, reason in self._passed_over.items())

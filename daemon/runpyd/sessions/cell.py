@@ -59,6 +59,8 @@ class Cell:
             await recorded
         except StoreError as error:
             run.notice(f"This run is not in the journal. {error}")
+        if (problem := self._kernel.sandbox.package_problem) and "ModuleNotFoundError" in (run.error or ""):
+            run.notice(problem)
         if problem := self._kernel.checkpointer.store_problem:
             run.notice(f"The session's state is not being saved. {problem}")
 

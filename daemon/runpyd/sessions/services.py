@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from runpyd.sandbox.packages.manager import Packages
 from runpyd.sandbox.pool import Pool
 from runpyd.settings import Settings
 from runpyd.store.journal import Journal
@@ -16,6 +17,7 @@ from runpyd.upstream.manager import Upstreams
 class Services:
     settings: Settings
     pool: Pool
+    packages: Packages
     discovery: Discovery
     upstreams: Upstreams
     catalog: Catalog

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from runpyd_runtime import cells
+from runpyd_runtime import cells, packages
 from runpyd_runtime.checkpoint import FORMAT, workspace
 from runpyd_runtime.checkpoint.chunks import open_chunks
 from runpyd_runtime.link import host
@@ -35,6 +35,7 @@ def restore(namespace: Namespace, root: list[str], skip: Collection[str]) -> dic
         cells.remember_source(filename, source)
     workspace.restore_files(manifest["files"], lost)
     workspace.restore_process(manifest["process"])
+    packages.reapply()
 
     waiting = []
     for step in _steps(namespace, manifest):

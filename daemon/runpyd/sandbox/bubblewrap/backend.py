@@ -11,9 +11,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from runpyd.sandbox.backend import Report, SandboxError
+from runpyd.sandbox.backend import PACKAGES, Report, SandboxError, Shelf
 from runpyd.sandbox.bubblewrap import cgroups, command
 from runpyd.sandbox.bubblewrap.seccomp import build_filter
+from runpyd.sandbox.bubblewrap.shelf import open_shelf, shelf_folder
 from runpyd.settings import Settings
 from runpyd.tail import Tail
 from runpyd.tasks import finishes_within
@@ -57,11 +58,12 @@ class BubblewrapBackend:
             filter_fd = os.memfd_create("seccomp")
             descriptors.callback(os.close, filter_fd)
             os.pwrite(filter_fd, self._filter, 0)
-            options = command.walls(self._settings, filter_fd)
+            packages, as_root = str(shelf_folder(self._settings.state)), os.geteuid() == 0
+            options = command.walls(self._settings, filter_fd, PACKAGES if as_root else packages)
             program = [str(command.PYTHON), *python_arguments]
-            if os.geteuid() == 0:
+            if as_root:
                 inner = [self._bwrap, *options, *program]
-                options, program = command.as_real_user(self._settings, self._bwrap, inner)
+                options, program = command.as_real_user(self._settings, self._bwrap, packages, inner)
             # bubblewrap waits for its options on this pipe, which leaves time to put it in its cgroups.
             options_fd, release_fd = os.pipe()
             descriptors.callback(os.close, options_fd)
@@ -90,6 +92,9 @@ class BubblewrapBackend:
                     raise SandboxError(f"a sandbox could not be put in its cgroup: {error}") from None
                 raise
         return process
+
+    def shelf(self) -> contextlib.AbstractAsyncContextManager[Shelf]:
+        return open_shelf(self._settings.state)
 
     def limits(self) -> dict[str, str | None]:
         user = f"user {command.user_and_group(self._settings)[0]}"

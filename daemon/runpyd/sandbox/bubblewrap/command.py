@@ -6,7 +6,7 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from runpyd.sandbox.backend import ENVIRONMENT, SHM_SIZE, WORKSPACE
+from runpyd.sandbox.backend import ENVIRONMENT, PACKAGES, SHM_SIZE, WORKSPACE
 from runpyd.settings import Settings
 
 # The interpreter behind the daemon's virtual environment, without that environment's packages.
@@ -28,7 +28,7 @@ def user_and_group(settings: Settings) -> tuple[str, str]:
     return user, group or user
 
 
-def walls(settings: Settings, seccomp_fd: int) -> list[str]:
+def walls(settings: Settings, seccomp_fd: int, packages: str) -> list[str]:
     user, group = user_and_group(settings)
     arguments = ["--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--as-pid-1"]
     arguments += ["--uid", user, "--gid", group, "--cap-drop", "ALL", "--seccomp", str(seccomp_fd)]
@@ -40,7 +40,7 @@ def walls(settings: Settings, seccomp_fd: int) -> list[str]:
     arguments += _host_files()
     for folder in _host_packages():
         arguments += ["--tmpfs", folder, "--remount-ro", folder]
-    arguments += ["--dir", "/runpyd/bin"]
+    arguments += ["--dir", "/runpyd/bin", "--ro-bind", packages, PACKAGES]
     for name in ("python", "python3"):
         arguments += ["--symlink", str(PYTHON), f"/runpyd/bin/{name}"]
     for name, value in {**ENVIRONMENT, "PATH": "/runpyd/bin:/usr/bin:/bin", "USER": "nobody"}.items():
@@ -48,7 +48,9 @@ def walls(settings: Settings, seccomp_fd: int) -> list[str]:
     return [*arguments, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
 
 
-def as_real_user(settings: Settings, bwrap: str, inner: Sequence[str]) -> tuple[list[str], list[str]]:
+def as_real_user(
+    settings: Settings, bwrap: str, packages: str, inner: Sequence[str]
+) -> tuple[list[str], list[str]]:
     """The options and command of an outer bubblewrap that runs `inner` as an unprivileged user.
 
     Started by root, `--uid` is only a label, and the code stays root for file permissions and RLIMIT_NPROC.
@@ -57,6 +59,7 @@ def as_real_user(settings: Settings, bwrap: str, inner: Sequence[str]) -> tuple[
     """
     options = ["--die-with-parent", "--dev", "/dev", "--bind", "/proc", "/proc", "--dir", "/tmp"]
     options += [*_host_files(), "--ro-bind", bwrap, bwrap, "--chdir", "/"]
+    options += [*_open_parents(Path(PACKAGES)), "--ro-bind", packages, PACKAGES]
     options += ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
     return options, [str(PYTHON), "-I", "-S", "-c", _DROP_ROOT, *user_and_group(settings), *inner]
 

@@ -1,22 +1,26 @@
 """Finds the engine, and keeps track of this daemon's containers on it."""
 
 import asyncio
+import hashlib
 import json
 import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property, partial
 
-from runpyd.sandbox.backend import Report, SandboxError, SandboxProcess
+from runpyd.sandbox.backend import PACKAGES, Report, SandboxError, SandboxProcess, Shelf
 from runpyd.sandbox.containers.container import Container, remove_container
 from runpyd.sandbox.containers.endpoints import HOST_VARIABLES, Endpoint, named_endpoints, usual_endpoints
 from runpyd.sandbox.containers.engine import Engine
 from runpyd.sandbox.containers.image import Image, obtain_image
 from runpyd.sandbox.containers.limits import PROBE_ARGUMENTS, UNKNOWN_LIMITS, observe_limits
 from runpyd.sandbox.containers.podman import PodmanMachine, PodmanService
+from runpyd.sandbox.containers.volume import as_keeper, create_volume, remove_volume, upload_draft
 from runpyd.sandbox.containers.walls import container_config
+from runpyd.sandbox.packages.manifest import manifest_path
+from runpyd.sandbox.packages.shelf import KeptShelf, keeper_arguments
 from runpyd.settings import Settings
 from runpyd.state import write_atomically
 
@@ -49,6 +53,8 @@ class ContainerBackend:
             engine = await self._find_engine(report)
             await self._remove_leftovers(engine)
             image = await obtain_image(engine, self._settings.image, report)
+            # Even with no packages yet: a sandbox cannot gain a mount later.
+            await create_volume(engine, self._volume, self._labels)
             probe = await self._launch(engine, image, PROBE_ARGUMENTS)
             try:
                 async with engine.attempt("run Python in a sandbox", "Check RUNPYD_IMAGE."):
@@ -58,12 +64,19 @@ class ContainerBackend:
             self.name, self._prepared = engine.kind, (engine, image)
 
     async def launch(self, python_arguments: Sequence[str]) -> SandboxProcess:
-        if not self._prepared:
-            raise SandboxError(f"{self.name.capitalize()} is not ready for sandboxes. Try again.")
-        engine, image = self._prepared
+        engine, image = self._ready()
         if self._left_something:
             await self._remove_leftovers(engine)
         return await self._launch(engine, image, python_arguments)
+
+    @asynccontextmanager
+    async def shelf(self) -> AsyncIterator[Shelf]:
+        engine, image = self._ready()
+        keeper = await self._launch(engine, image, keeper_arguments(), keeper=True)
+        try:
+            yield KeptShelf(keeper, PACKAGES, partial(upload_draft, engine, keeper.name))
+        finally:
+            await keeper.destroy()
 
     def limits(self) -> dict[str, str | None]:
         return dict(self._limits)
@@ -79,11 +92,18 @@ class ContainerBackend:
             if prepared and self._left_something:
                 with suppress(SandboxError):
                     await self._remove_leftovers(prepared[0])
+            if prepared and not manifest_path(self._settings.state).exists():
+                await remove_volume(prepared[0], self._volume)
             while self._engines:
                 await self._engines.popitem()[1].close()
             if self._own_podman:
                 await self._own_podman.stop()
                 self._own_podman = None
+
+    def _ready(self) -> tuple[Engine, Image]:
+        if not self._prepared:
+            raise SandboxError(f"{self.name.capitalize()} is not ready for sandboxes. Try again.")
+        return self._prepared
 
     async def _find_engine(self, report: Report) -> Engine:
         self._settings.state.create()
@@ -126,8 +146,14 @@ class ContainerBackend:
             self._own_podman = PodmanService(state, env) if on_linux else PodmanMachine(env)
         return await self._own_podman.start(report)
 
-    async def _launch(self, engine: Engine, image: Image, python_arguments: Sequence[str]) -> Container:
-        config = container_config(self._settings, engine.kind, image, python_arguments, self._labels)
+    async def _launch(
+        self, engine: Engine, image: Image, python_arguments: Sequence[str], keeper: bool = False
+    ) -> Container:
+        config = container_config(
+            self._settings, engine.kind, image, python_arguments, self._labels, self._volume
+        )
+        if keeper:
+            config = as_keeper(config, self._volume)
         # Named here, so that it can be removed even if the engine's reply never arrives.
         name = f"runpyd-{self._settings.state.id[:8]}-{os.urandom(6).hex()}"
         container = self._containers[name] = Container(engine, name, self._forget)
@@ -149,6 +175,11 @@ class ContainerBackend:
             leftovers = {each["Names"][0].lstrip("/") for each in found} - self._containers.keys()
         self._left_something = False
         await asyncio.gather(*(remove_container(engine, name) for name in leftovers))
+
+    @cached_property
+    def _volume(self) -> str:
+        owner = hashlib.sha256(" ".join(self._labels.values()).encode()).hexdigest()[:16]
+        return f"runpyd-packages-{owner}"
 
     @cached_property
     def _labels(self) -> dict[str, str]:

@@ -25,7 +25,7 @@ class Container:
     def __init__(self, engine: Engine, name: str, on_destroyed: Callable[[str, bool], None]) -> None:
         """`on_destroyed` gets the name, and whether the engine confirmed the removal."""
         self._engine = engine
-        self._name = name
+        self.name = name
         self._on_destroyed = on_destroyed
         self._stream: Stream | None = None
         self._stderr = b""
@@ -66,7 +66,7 @@ class Container:
     async def _start(self, config: dict[str, Any]) -> None:
         remedy = "Check the limits in runpyd's settings, and that RUNPYD_IMAGE has python3 on its PATH."
         async with self._engine.attempt("start a sandbox", remedy):
-            container = await self._engine.api.containers.create(config, name=self._name)
+            container = await self._engine.api.containers.create(config, name=self.name)
             # Attached first, or early output is lost. aiodocker's empty detach keys keep it binary-safe.
             self._stream = container.attach(stdin=True, stdout=True, stderr=True)
             await self._stream.__aenter__()
@@ -82,7 +82,7 @@ class Container:
                 transport.abort()
             with contextlib.suppress(*ENGINE_ERRORS):
                 await self._stream.close()
-        self._on_destroyed(self._name, await remove_container(self._engine, self._name))
+        self._on_destroyed(self.name, await remove_container(self._engine, self.name))
 
     def _transport(self) -> asyncio.Transport | None:
         """The stream's open transport. aiodocker offers no way to ask for it."""

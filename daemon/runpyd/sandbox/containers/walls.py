@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runpyd.sandbox.backend import ENVIRONMENT, SHM_SIZE, WORKSPACE
+from runpyd.sandbox.backend import ENVIRONMENT, PACKAGES, SHM_SIZE, WORKSPACE
 from runpyd.sandbox.containers.image import Image
 from runpyd.settings import Settings
 
@@ -19,7 +19,12 @@ def cpu_quota(cpus: float) -> int:
 
 
 def container_config(
-    settings: Settings, kind: str, image: Image, python_arguments: Sequence[str], labels: Mapping[str, str]
+    settings: Settings,
+    kind: str,
+    image: Image,
+    python_arguments: Sequence[str],
+    labels: Mapping[str, str],
+    volume: str,
 ) -> dict[str, Any]:
     environment = dict(ENVIRONMENT)
     host: dict[str, Any] = {
@@ -27,6 +32,7 @@ def container_config(
         "IpcMode": "private",
         "ReadonlyRootfs": True,
         "Tmpfs": _mounts(settings, kind, image),
+        "Binds": [f"{volume}:{PACKAGES}:ro"],
         "ShmSize": SHM_SIZE,
         "CapDrop": ["ALL"],
         "SecurityOpt": ["no-new-privileges"],
@@ -61,7 +67,9 @@ def container_config(
 def _mounts(settings: Settings, kind: str, image: Image) -> dict[str, str]:
     common = "nosuid,nodev,noexec" + (",notmpcopyup" if kind == "podman" else "")
     # An image's VOLUME would be writable space on the host's disk, without a limit.
-    mounts = dict.fromkeys(sorted({*_EXTRA_MOUNTS, *image.volumes} - {"/dev/shm"}), f"ro,{common},size=64k")
+    mounts = dict.fromkeys(
+        sorted({*_EXTRA_MOUNTS, *image.volumes} - {"/dev/shm", PACKAGES}), f"ro,{common},size=64k"
+    )
     # runc may replace the mode with that of the image's own folder, so the user must also own the mount.
     user = settings.container_user.partition(":")[0]
     owner = "U" if kind == "podman" else f"uid={user}"

@@ -3,7 +3,18 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from runpyd.server.operations import daemon, execute, login, memory, search, servers, sessions, wrappers
+from runpyd.server.operations import (
+    daemon,
+    execute,
+    login,
+    memory,
+    packages,
+    probe,
+    search,
+    servers,
+    sessions,
+    wrappers,
+)
 from runpyd.server.operations.call import Call
 
 OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
@@ -11,6 +22,8 @@ OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
     **execute.OPERATIONS,
     **login.OPERATIONS,
     **memory.OPERATIONS,
+    **packages.OPERATIONS,
+    **probe.OPERATIONS,
     **search.OPERATIONS,
     **servers.OPERATIONS,
     **sessions.OPERATIONS,

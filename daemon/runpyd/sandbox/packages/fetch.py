@@ -1,0 +1,106 @@
+"""Resolves and unpacks wheels with uv. Nothing is built, and no code of a package runs."""
+
+import asyncio
+import contextlib
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from runpyd.errors import RunpydError
+from runpyd.sandbox.backend import Report
+from runpyd.sandbox.packages.index import uv_settings
+from runpyd.sandbox.packages.requirements import normalized
+from runpyd.sandbox.packages.target import Target
+
+_PROGRESS = re.compile(r"(Downloading|Downloaded|Prepared) ")
+_PIN = re.compile(r"^([A-Za-z0-9][\w.-]*)==([^\s;\\]+)", re.MULTILINE)
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_LONGEST_COMPLAINT = 3000
+
+
+class Fetcher:
+    def __init__(self, target: Target, env: Mapping[str, str], scratch: Path, report: Report) -> None:
+        self._target, self._scratch, self._report = target, scratch, report
+        self._env, index_options = uv_settings(env)
+        self._options = [
+            *("--only-binary=:all:", "--no-python-downloads", "--color=never", f"--python={sys.executable}"),
+            *target.uv_options(),
+            *index_options,
+        ]
+
+    async def resolve(
+        self, requirements: Iterable[str], preferred: Mapping[str, str], offline: bool = False
+    ) -> dict[str, str]:
+        """The version of every package that is needed. The `preferred` ones stay wherever they can."""
+        wanted, pins = self._scratch / "wanted.in", self._scratch / "pins.txt"
+        wanted.write_text("\n".join(requirements))
+        pins.write_text(_as_pins(preferred))
+        await self._uv(["compile", str(wanted), f"--output-file={pins}", "--no-header"], offline)
+        return {normalized(name): version for name, version in _PIN.findall(pins.read_text())}
+
+    async def unpack(self, versions: Mapping[str, str], folder: Path, offline: bool = False) -> None:
+        pins = self._scratch / "pins.txt"
+        pins.write_text(_as_pins(versions))
+        # Copies, since their modes are changed below and links would change those in uv's cache.
+        options = [f"--requirements={pins}", f"--target={folder}", "--no-deps", "--link-mode=copy"]
+        await self._uv(["install", *options, "--no-compile-bytecode"], offline)
+        await asyncio.to_thread(_open_to_all, folder)
+
+    async def _uv(self, arguments: Sequence[str], offline: bool) -> None:
+        process = await asyncio.create_subprocess_exec(
+            *(_find_uv(), "pip", *arguments, *self._options, *(["--offline"] if offline else [])),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+            env=self._env,
+            cwd="/",  # uv looks upwards for a project's settings, and no project has a say here.
+            start_new_session=True,
+            limit=2**24,
+        )
+        assert process.stderr
+        said = []
+        try:
+            async for raw in process.stderr:
+                line = _CREDENTIALS.sub("", raw.decode(errors="replace")).rstrip()
+                if _PROGRESS.match(line.strip()):
+                    self._report(line.strip())
+                elif line and not line.startswith("Using ") and "will be used to build" not in line:
+                    said.append(line)
+            await process.wait()
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.communicate()
+        if process.returncode:
+            complaint = "\n".join(said)[-_LONGEST_COMPLAINT:]
+            raise RunpydError(
+                f"The packages could not be fetched for {self._target}. uv says:\n{complaint}\n"
+                "Check the names, the versions and the index. Only wheels are used: for a package that has none, "
+                "build one yourself and set UV_FIND_LINKS to its folder."
+            )
+
+
+def _find_uv() -> str:
+    try:
+        import uv
+
+        return uv.find_uv_bin()
+    except (ImportError, FileNotFoundError):
+        raise RunpydError("uv is missing from runpyd's environment. Install runpyd again.") from None
+
+
+def _as_pins(versions: Mapping[str, str]) -> str:
+    return "".join(f"{name}=={version}\n" for name, version in versions.items())
+
+
+def _open_to_all(folder: Path) -> None:
+    """A sandbox's user is not the files' owner, and the daemon's umask may be strict."""
+    for parent, _, names in os.walk(folder):
+        os.chmod(parent, 0o755)
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink():
+                path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)

@@ -1,0 +1,46 @@
+"""A program for the sandbox's own Python that looks after the folder of sets. It imports none of them.
+
+`has ROOT NAME` prints whether a set is there. `finish ROOT NAME SHOWN_AS` compiles the draft and makes it a
+set. `prune ROOT NAME...` deletes everything else. Commands arrive as JSON lines, and each gets one back.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+# Hidden, so that no kernel takes it for a set.
+DRAFT = ".draft"
+
+
+def has(root: str, name: str) -> bool:
+    shutil.rmtree(os.path.join(root, DRAFT), ignore_errors=True)  # What an interrupted attempt left.
+    return os.path.isdir(os.path.join(root, name))
+
+
+def finish(root: str, name: str, shown_as: str) -> bool:
+    draft = os.path.join(root, DRAFT)
+    # On a read-only mount every sandbox would compile each import anew. A file that fails here still does.
+    options = ["-qq", "-d", shown_as, "-x", r"/\.draft/.*/tests/", "--invalidation-mode", "unchecked-hash"]
+    command = [sys.executable, "-I", "-S", "-W", "ignore", "-m", "compileall", *options, draft]
+    subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
+    os.rename(draft, os.path.join(root, name))
+    return True
+
+
+def prune(root: str, *keep: str) -> bool:
+    draft = os.path.join(root, DRAFT)
+    shutil.rmtree(draft, ignore_errors=True)
+    for name in set(os.listdir(root)) - {DRAFT, *keep}:
+        if os.path.isdir(path := os.path.join(root, name)):
+            os.rename(path, draft)  # First, so that half a set never has a set's name.
+            shutil.rmtree(draft)
+    return True
+
+
+if __name__ == "__main__":
+    os.umask(0o022)
+    for line in sys.stdin:
+        command, *arguments = json.loads(line)
+        print(json.dumps(globals()[command](*arguments)), flush=True)
