@@ -28,6 +28,7 @@ from runpyd.store.database import Database, StoreError
 from runpyd.store.journal import Journal
 from runpyd.store.memory import MemoryStore
 from runpyd.store.sessions import SessionStore
+from runpyd.store.skills import SkillStore
 from runpyd.tasks import Tasks
 from runpyd.upstream.catalog import Catalog
 from runpyd.upstream.config import Discovery
@@ -102,6 +103,7 @@ async def _start_services(
         upstreams=Upstreams(settings),
         catalog=Catalog(settings, CatalogStore(database)),
         memory=MemoryStore(database),
+        skills=SkillStore(database),
         session_store=SessionStore(database, settings),
         journal=Journal(database, settings),
     )
@@ -110,6 +112,7 @@ async def _start_services(
     await services.upstreams.end_leftovers()
     await CatalogStore(database).forget_unused()
     await services.journal.open()
+    await services.skills.open()
     await services.memory.import_files(settings.state.base / "user_tools" / "memory")
     return services
 

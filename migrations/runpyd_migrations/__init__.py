@@ -120,3 +120,22 @@ def m004_catalog(db: Database) -> None:
         )
         """,
     )
+
+
+@migrations()
+def m005_skills(db: Database) -> None:
+    _run(
+        db,
+        """
+        CREATE TABLE skills (
+            name TEXT NOT NULL,
+            version INTEGER NOT NULL,
+            digest TEXT NOT NULL,
+            updated_at REAL NOT NULL,
+            signature TEXT NOT NULL,
+            description TEXT NOT NULL,
+            source TEXT NOT NULL,
+            PRIMARY KEY (name, version)
+        )
+        """,
+    )

@@ -8,6 +8,7 @@ from runpyd.settings import Settings
 from runpyd.store.journal import Journal
 from runpyd.store.memory import MemoryStore
 from runpyd.store.sessions import SessionStore
+from runpyd.store.skills import SkillStore
 from runpyd.upstream.catalog import Catalog
 from runpyd.upstream.config import Discovery
 from runpyd.upstream.manager import Upstreams
@@ -22,5 +23,6 @@ class Services:
     upstreams: Upstreams
     catalog: Catalog
     memory: MemoryStore
+    skills: SkillStore
     session_store: SessionStore
     journal: Journal
