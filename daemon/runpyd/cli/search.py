@@ -51,7 +51,7 @@ def _search(arguments: argparse.Namespace) -> None:
         full=arguments.full,
     )
     for name, reason in found["missing"].items():
-        _warn(f"Server {name!r} is not indexed, and was left out. It {reason}")
+        warn(f"Server {name!r} is not indexed, and was left out. It {reason}")
     if arguments.json:
         print_json(found["hits"])
     elif found["hits"]:
@@ -68,7 +68,7 @@ def _hit(doc: dict[str, Any]) -> str:
 def _refresh(arguments: argparse.Namespace) -> int:
     def show(row: dict[str, Any]) -> None:
         if "problem" in row:
-            _warn(f"Server {row['name']!r} was not indexed. {row['problem']}")
+            warn(f"Server {row['name']!r} was not indexed. {row['problem']}")
         elif not arguments.json:
             print(f"{printable(row['name'])}: {row['tools']} tool{'s' * (row['tools'] != 1)}", flush=True)
 
@@ -76,7 +76,7 @@ def _refresh(arguments: argparse.Namespace) -> int:
     _fetch_model()
     done = ask_daemon("servers.refresh", show, caller=caller, servers=arguments.names)
     for problem in done.pop("problems"):
-        _warn(problem)
+        warn(problem)
     if arguments.json:
         print_json(done)
     else:
@@ -90,12 +90,12 @@ def _fetch_model() -> None:
 
     settings = load_settings()
     if model.needs_fetching(settings):
-        _warn(f"Fetching the embedding model {settings.embedding_model}.")
+        warn(f"Fetching the embedding model {settings.embedding_model}.")
         try:
             model.fetch(settings)
         except RunpydError as error:
-            _warn(str(error))
+            warn(str(error))
 
 
-def _warn(text: str) -> None:
+def warn(text: str) -> None:
     print("runpyd:", "\n  ".join(map(printable, text.splitlines())), file=sys.stderr)
