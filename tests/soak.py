@@ -9,7 +9,6 @@ import contextlib
 import itertools
 import json
 import random
-import socket
 import tempfile
 import threading
 import time
@@ -21,7 +20,7 @@ import httpx
 import psutil
 
 from runpyd.errors import RunpydError
-from tests.support.daemon import Daemon, eventually, is_alive, python_server
+from tests.support.daemon import Daemon, eventually, is_alive, python_server, unused_port
 
 MEMORY_SLACK_MIB = 24
 CELL = """
@@ -35,8 +34,7 @@ last = {0}
 
 class Soak:
     def __init__(self, folder, seed):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = unused_port()
         idle = {"RUNPYD_RUNTIME_IDLE_TIMEOUT": 4, "RUNPYD_SERVER_IDLE_TIMEOUT": 4}
         self.daemon = Daemon(folder, RUNPYD_PORT=port, RUNPYD_TOKEN="soak", RUNPYD_MAX_SANDBOXES=16, **idle)
         self.ledger = folder / "ledger"

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import os
 import resource
 import signal
 import time
@@ -14,15 +15,21 @@ from sse_starlette.sse import AppStatus
 
 from runpyd import __version__
 from runpyd.listeners import Listeners
+from runpyd.logs import redact_logs
+from runpyd.policy import Policies
+from runpyd.redaction import Redactor
 from runpyd.sandbox.pool import Pool
 from runpyd.sandbox.provisioner import Provisioner, backends_for
+from runpyd.server.conversation import Conversations
+from runpyd.server.dashboard.access import Access
 from runpyd.server.guard import load_token
 from runpyd.server.http import MCP_PATH, http_app
 from runpyd.server.local import LocalServer
 from runpyd.server.parts import Parts
+from runpyd.sessions.approvals import Approvals
 from runpyd.sessions.manager import Sessions
 from runpyd.sessions.services import Services
-from runpyd.settings import Settings
+from runpyd.settings import Settings, config_file
 from runpyd.store.catalog import CatalogStore
 from runpyd.store.database import Database, StoreError
 from runpyd.store.journal import Journal
@@ -67,11 +74,15 @@ async def serve(settings: Settings, listeners: Listeners, on_ready: Callable[[],
         parts = Parts(
             **vars(services),
             sessions=Sessions(services),
+            conversations=Conversations(),
+            catalog_store=CatalogStore(database),
+            dashboard_access=Access(),
             url=listeners.origin + MCP_PATH,
             token=load_token(settings),
             started_at=time.time(),
             stop=stop,
         )
+        parts.redactor.learn([parts.token])
         await stack.enter_async_context(_serving_http(parts, listeners))
         local = LocalServer(parts)
         stack.push_async_callback(local.close)
@@ -95,17 +106,22 @@ async def _start_services(
     settings: Settings, database: Database, stack: contextlib.AsyncExitStack
 ) -> Services:
     provisioner = Provisioner(settings, backends_for(settings))
+    redactor = Redactor()
+    redact_logs(redactor)
     services = Services(
         settings=settings,
         pool=Pool(settings, provisioner),
         packages=provisioner.packages,
-        discovery=Discovery(settings),
-        upstreams=Upstreams(settings),
+        discovery=Discovery(settings, redactor.learn),
+        upstreams=Upstreams(settings, redactor.learn),
         catalog=Catalog(settings, CatalogStore(database)),
         memory=MemoryStore(database),
         skills=SkillStore(database),
         session_store=SessionStore(database, settings),
-        journal=Journal(database, settings),
+        journal=Journal(database, settings, redactor),
+        policies=Policies(config_file(os.environ)),
+        approvals=Approvals(redactor),
+        redactor=redactor,
     )
     stack.push_async_callback(lambda: asyncio.gather(services.pool.close(), services.upstreams.close()))
     stack.push_async_callback(services.catalog.close)

@@ -4,7 +4,10 @@ import logging
 import logging.handlers
 import os
 
+from runpyd.redaction import Redactor
 from runpyd.settings import MIB, Settings
+
+_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 def configure_logging(settings: Settings, foreground: bool) -> None:
@@ -16,8 +19,15 @@ def configure_logging(settings: Settings, foreground: bool) -> None:
     if foreground:
         handlers.append(logging.StreamHandler())
     # Libraries log whole messages and URLs at lower levels, and those may hold secrets.
-    logging.basicConfig(
-        level=logging.WARNING, handlers=handlers, format="%(asctime)s %(levelname)s %(message)s"
-    )
+    logging.basicConfig(level=logging.WARNING, handlers=handlers, format=_FORMAT)
     logging.getLogger("runpyd").setLevel(settings.log_level.upper())
     logging.raiseExceptions = False  # A full disk must not fill stderr with complaints about the log.
+
+
+def redact_logs(redactor: Redactor) -> None:
+    class Redacting(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return redactor.redact(super().format(record))
+
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(Redacting(_FORMAT))

@@ -126,6 +126,7 @@ class Settings:
     timeout: float = _setting(30.0, _positive)
     max_timeout: float = _setting(120.0, _positive)
     background_timeout: float = _setting(3600.0, _positive)
+    approval_timeout: float = _setting(50.0, _positive)
     max_output: int = _setting(16000, _integer(200, 4_000_000))
     output_mode: str = _setting("compact", _choice("compact", "toon"))
     max_sessions: int = _setting(2000, _integer(1, 1_000_000))
@@ -169,6 +170,11 @@ def config_file(env: Mapping[str, str]) -> Path:
 def load_settings(env: Mapping[str, str] = os.environ) -> Settings:
     path = config_file(env)
     document = _read_toml(path)
+    if "policy" in document:
+        from runpyd.policy import parse_rules
+
+        # Only checked here: the daemon reads it again whenever it changes.
+        parse_rules(document.pop("policy"), path)
     servers = document.pop("servers", {})
     if not isinstance(servers, dict) or not all(isinstance(table, dict) for table in servers.values()):
         raise RunpydError(f"{path}: 'servers' must hold one table per server, such as [servers.playwright].")

@@ -139,3 +139,17 @@ def m005_skills(db: Database) -> None:
         )
         """,
     )
+
+
+@migrations()
+def m006_audit(db: Database) -> None:
+    _run(
+        db,
+        """
+        ALTER TABLE runs ADD COLUMN output TEXT;
+        ALTER TABLE runs ADD COLUMN shown_bytes INTEGER;
+        ALTER TABLE calls ADD COLUMN decision TEXT NOT NULL DEFAULT 'allowed';
+        ALTER TABLE calls ADD COLUMN argument_bytes INTEGER;
+        ALTER TABLE calls ADD COLUMN result_bytes INTEGER
+        """,
+    )

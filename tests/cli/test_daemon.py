@@ -62,7 +62,7 @@ def test_a_taken_port_gets_one_line(new_daemon, command):
 
 def test_a_bad_setting_gets_one_line(daemon):
     for command in ("serve", "start", "stdio"):
-        done = daemon.cli(command, env={"MCP_BRIDGE_RUNTIME": "none"}, status=1)
+        done = daemon.cli(command, env={"MCP_BRIDGE_RUNTIME": "none", "RUNPYD_RUNTIME": ""}, status=1)
         assert done.stdout == ""
         assert done.stderr == (
             "runpyd: MCP_BRIDGE_RUNTIME cannot be 'none': set it to one of auto, podman, docker, bubblewrap.\n"

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.support.daemon import RUNPYD, eventually, python_server
+from tests.support.daemon import RUNPYD, eventually, python_server, unused_port
 
 
 def test_lines_that_are_not_requests_are_refused_and_the_rest_goes_on(shim):
@@ -86,8 +86,7 @@ def test_another_protocol_is_told_what_to_do_but_can_still_ask_for_status(shared
 
 @pytest.mark.parametrize("modern", [False, True])
 def test_a_shim_reaches_a_daemon_elsewhere_and_sends_it_no_environment(new_daemon, tmp_path, modern):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = unused_port()
     remote, local = new_daemon(RUNPYD_PORT=port, RUNPYD_TOKEN="t"), new_daemon(RUNPYD_TOKEN="t")
     remote.configure(odd=python_server("odd", SEEN="${LOCAL_SECRET:-nothing}"))
     url = remote.start().json("status")["url"]

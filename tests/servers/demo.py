@@ -5,9 +5,10 @@ import collections
 import os
 import socket
 import sys
+from typing import Annotated
 
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
@@ -82,6 +83,20 @@ async def add_tool(name: str, context: Context) -> None:
     server.add_tool(lambda: "new", name=name)
     await context.notify_tools_changed()
     await context.session.send_tool_list_changed()
+
+
+class Colour(BaseModel):
+    colour: str
+
+
+def ask_colour() -> Elicit[Colour]:
+    return Elicit("Which colour?", Colour)
+
+
+@server.tool()
+def get_answer(reply: Annotated[ElicitationResult[Colour], Resolve(ask_colour)]) -> str:
+    """Ask the user for a colour."""
+    return reply.data.colour if reply.action == "accept" else reply.action
 
 
 if __name__ == "__main__":

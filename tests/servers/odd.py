@@ -23,7 +23,7 @@ NAMES = [
         "freeze",
         "spawn_children",
     ),
-    *("get_protocol_error", "readFile", "get-x", "get_x", "get.x", "import", "2fa", "查询"),
+    *("get_protocol_error", "get_answer", "readFile", "get-x", "get_x", "get.x", "import", "2fa", "查询"),
 ]
 TOOLS = [
     {"name": name, "description": f"The {name} tool.", "inputSchema": {"type": "object"}} for name in NAMES
@@ -36,6 +36,7 @@ TOOLS[3:3] = [
 ]
 PAGE = 7
 writing = threading.Lock()
+asking = {}
 
 
 def note(line):
@@ -86,6 +87,11 @@ def call(request, name, arguments):
                 subprocess.Popen(sleeper, **how) for how in ({}, {"start_new_session": True}, {"env": {}})
             ]
             answer(request, result=text([child.pid for child in children]))
+        case "get_answer":
+            asking[f"ask-{request['id']}"] = request
+            form = {"type": "object", "properties": {"colour": {"type": "string"}}}
+            params = {"message": "Which colour?", "requestedSchema": form}
+            answer({"id": f"ask-{request['id']}"}, method="elicitation/create", params=params)
         case "get_protocol_error":
             answer(request, error={"code": -32602, "message": "that is not how it goes"})
         case _:
@@ -94,7 +100,9 @@ def call(request, name, arguments):
 
 def serve(request):
     method, params = request.get("method"), request.get("params", {})
-    if method == "notifications/cancelled":
+    if method is None:
+        answer(asking.pop(request["id"]), result=text(request.get("result") or request["error"]))
+    elif method == "notifications/cancelled":
         note("cancelled")
     elif method == "initialize":
         info = {"name": "odd", "version": "1"}
@@ -118,6 +126,8 @@ def serve(request):
 note("start")
 if "broken" in QUIRKS:
     sys.exit("ImportError: no module named frobnicate")
+if "leaky" in QUIRKS:
+    sys.exit(f"cannot start with {sys.argv} and {dict(os.environ)}")
 if "stubborn" in QUIRKS:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 print("> odd@1.0.0 start (this line is not JSON)", flush=True)

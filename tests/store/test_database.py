@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from runpyd.redaction import Redactor
 from runpyd.settings import Settings
 from runpyd.store import journal
 from runpyd.store.database import Database
@@ -90,7 +91,7 @@ async def test_old_sessions_checkpoints_and_runs_go_and_their_space_with_them(tm
     database = Database(tmp_path / "state.db")
     await database.open()
     settings = Settings(tmp_path, checkpoint_storage=5 * 2**19)
-    store, runs = SessionStore(database, settings), journal.Journal(database, settings)
+    store, runs = SessionStore(database, settings), journal.Journal(database, settings, Redactor())
     ages = {"recent": 0, "older": 1, "oldest": 2, "made-up": 8, "abandoned": 31, "in use": 99}
     for name, days in ages.items():
         record = await store.create("", name, name == "made-up", keep=())

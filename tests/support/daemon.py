@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,11 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def npm_tool(name):
@@ -202,7 +208,7 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def _daemons():
+def daemons():
     folder = Path(tempfile.mkdtemp(prefix="runpyd-test-")).resolve()
     with contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -218,7 +224,7 @@ def _daemons():
 @pytest.fixture
 def new_daemon():
     """`new_daemon(**env)`: a Daemon that is stopped after the test."""
-    with _daemons() as make:
+    with daemons() as make:
         yield make
 
 
@@ -231,7 +237,7 @@ def daemon(new_daemon):
 def shared_daemon(backend_env):
     """`shared_daemon(backend)`: one that many tests use, with the servers `demo` and `odd`."""
     made = {}
-    with _daemons() as make:
+    with daemons() as make:
 
         def get(backend="bubblewrap"):
             if backend not in made:

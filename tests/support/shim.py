@@ -53,6 +53,7 @@ class Request:
 class Shim:
     def __init__(self, command, env, cwd, modern=False):
         self.modern = modern
+        self.capabilities = {}
         self.unsolicited = Queue()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -64,13 +65,13 @@ class Shim:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def greet(self, capabilities=None):
+    def greet(self):
         if self.modern:
             self.greeting = self.request("server/discover").response()["result"]
             return
         params = {
             "protocolVersion": "2025-11-25",
-            "capabilities": capabilities or {},
+            "capabilities": self.capabilities,
             "clientInfo": {"name": "bare", "version": "1"},
         }
         response = self.request("initialize", params).response()
@@ -92,7 +93,7 @@ class Shim:
         meta = {"progressToken": request.id} if progress else {}
         if self.modern:
             meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28"
-            meta["io.modelcontextprotocol/clientCapabilities"] = {}
+            meta["io.modelcontextprotocol/clientCapabilities"] = self.capabilities
         self.send(
             {"id": request.id, "method": method, "params": (params or {}) | ({"_meta": meta} if meta else {})}
         )

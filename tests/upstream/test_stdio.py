@@ -54,14 +54,14 @@ def test_ten_megabytes_pass_both_ways(shim):
 
 def test_every_page_is_read_and_odd_tools_hide_nothing(shim):
     names = shim.value("[tool['name'] for tool in await runtime.list_tools('odd')]")
-    assert (len(names), names[-1]) == (23, "查询")
+    assert (len(names), names[-1]) == (24, "查询")
     assert shim.value("await mcp_odd.no_schema(), await mcp_odd.no_type()") == ("no_schema", "no_type")
 
 
 def test_a_cursor_that_repeats_ends_with_a_warning(odd):
     shim, _ = odd("endless-pages")
     result = shim.run("len(await runtime.list_tools('mine'))")
-    assert result["stdout"] == ["23"]
+    assert result["stdout"] == ["24"]
     assert "repeats its page cursor" in result.notices
 
 

@@ -1,4 +1,4 @@
-"""The HTTP routes: streamable HTTP for both protocol eras, the older HTTP+SSE, and health."""
+"""The HTTP routes: streamable HTTP for both protocol eras, the older HTTP+SSE, health and the dashboard."""
 
 import contextlib
 import dataclasses
@@ -17,8 +17,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runpyd.caller import Caller, checked_session_name, resolve_project
 from runpyd.errors import RunpydError
+from runpyd.server.conversation import Context
+from runpyd.server.dashboard.api import dashboard_api
+from runpyd.server.dashboard.gate import Gate
 from runpyd.server.guard import HEALTH_PATH, Guard
-from runpyd.server.mcp_server import Context, build_server
+from runpyd.server.mcp_server import build_server
 from runpyd.server.parts import Parts
 from runpyd.settings import parse_setting
 from runpyd_runtime.wire import MAX_FRAME
@@ -89,7 +92,8 @@ async def http_app(parts: Parts) -> AsyncIterator[ASGIApp]:
         Route("/messages/", _Endpoint(parts, post_message), methods=["POST"]),
     ]
     async with manager.run():
-        yield Guard(Starlette(routes=routes), parts.settings, parts.token)
+        dashboard = Gate(dashboard_api(parts), parts.dashboard_access)
+        yield Guard(Starlette(routes=routes), dashboard, parts.settings, parts.token)
 
 
 def _caller_from_url(parts: Parts, request: Request) -> Caller:

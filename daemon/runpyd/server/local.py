@@ -65,7 +65,7 @@ class LocalServer:
                 else:
                     await send({"result": await _until_hang_up(OPERATIONS[op](call), reader)})
             except RunpydError as error:
-                await send({"error": str(error)})
+                await send({"error": self._parts.redactor.redact(str(error))})
             except ConnectionError:
                 raise
             except Exception:

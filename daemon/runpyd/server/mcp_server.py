@@ -1,25 +1,25 @@
 """The MCP server that every transport serves."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import Server
-from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
 
 from runpyd import __version__
 from runpyd.caller import Caller
 from runpyd.errors import RunpydError
 from runpyd.manual import MANUAL, MANUAL_URI
 from runpyd.server import tool
+from runpyd.server.conversation import Context
 from runpyd.server.parts import Parts
-from runpyd.server.progress import ProgressWatcher
 from runpyd.server.rendering import render
 from runpyd.sessions.reach import Reach
-from runpyd.sessions.run import RunResult, Watcher
+from runpyd.sessions.run import RunResult
 
-Context = ServerRequestContext[Any, Any]
 _MARKDOWN = "text/markdown"
 
 
@@ -28,7 +28,9 @@ def build_server(parts: Parts, caller_of: Callable[[Context], Caller]) -> Server
         definition = tool.definition(caller_of(context), parts.settings)
         return types.ListToolsResult(tools=[types.Tool.model_validate(definition)])
 
-    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name != tool.NAME:
             raise MCPError(
                 types.INVALID_PARAMS, f"There is no tool {params.name!r:.80}. The tool is {tool.NAME}."
@@ -36,7 +38,13 @@ def build_server(parts: Parts, caller_of: Callable[[Context], Caller]) -> Server
         caller = caller_of(context)
         if client := context.session.client_params:
             caller = dataclasses.replace(caller, client=client.client_info.name[:100])
-        return render(await _run(parts, context, caller, params.arguments or {}), caller.output_mode)
+        try:
+            request = tool.read_arguments(params.arguments or {}, caller, parts.settings)
+        except RunpydError as error:
+            return render(RunResult("validation_error", error=str(error)), caller.output_mode)
+        start = functools.partial(parts.sessions.run, request, caller)
+        outcome = await parts.conversations.serve(context, params, start)
+        return render(outcome, caller.output_mode) if isinstance(outcome, RunResult) else outcome
 
     async def greet(context: Context, call_next: CallNext) -> HandlerResult:
         """The instructions differ by caller, and a client that says hello will soon want a sandbox."""
@@ -61,22 +69,6 @@ def build_server(parts: Parts, caller_of: Callable[[Context], Caller]) -> Server
     )
     server.middleware[:] = [greet]  # type: ignore[list-item]
     return server
-
-
-async def _run(parts: Parts, context: Context, caller: Caller, arguments: dict[str, Any]) -> RunResult:
-    try:
-        request = tool.read_arguments(arguments, caller, parts.settings)
-    except RunpydError as error:
-        return RunResult("validation_error", error=str(error))
-    if (context.meta or {}).get("progress_token") is None:
-        return await parts.sessions.run(request, caller, Watcher())
-    watcher = ProgressWatcher(context.session.report_progress)
-    try:
-        result = await parts.sessions.run(request, caller, watcher)
-        await watcher.finish()
-        return result
-    finally:
-        watcher.stop()
 
 
 async def _list_resources(context: Context, params: object) -> types.ListResourcesResult:

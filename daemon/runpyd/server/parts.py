@@ -3,13 +3,19 @@
 import asyncio
 from dataclasses import dataclass
 
+from runpyd.server.conversation import Conversations
+from runpyd.server.dashboard.access import Access
 from runpyd.sessions.manager import Sessions
 from runpyd.sessions.services import Services
+from runpyd.store.catalog import CatalogStore
 
 
 @dataclass(frozen=True)
 class Parts(Services):
     sessions: Sessions
+    conversations: Conversations
+    catalog_store: CatalogStore
+    dashboard_access: Access
     url: str
     token: str
     started_at: float

@@ -1,17 +1,25 @@
 """The one way from a cell to an upstream tool. It checks what may be called, and writes the journal."""
 
 import asyncio
+import contextlib
+import functools
+import json
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from runpyd.errors import RunpydError
+from runpyd.policy import PolicyError
+from runpyd.sessions.gate import Gate, UnansweredError
 from runpyd.sessions.reach import Reach, speaking_of
 from runpyd.sessions.run import Run
 from runpyd.sessions.services import Services
 from runpyd.store.database import StoreError
-from runpyd.store.journal import CallRecord
+from runpyd.store.journal import CallRecord, Decision
+from runpyd.store.sessions import SessionRecord
 from runpyd.upstream.catalog import Source
 from runpyd.upstream.catalog.checks import undeclared
+from runpyd.upstream.elicitation import Asker, current_asker
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
 from runpyd.upstream.normalization import normalized, prefixes_for
 from runpyd.upstream.results import error_text, unwrap
@@ -19,13 +27,20 @@ from runpyd.upstream.tools import Tool
 
 # Further calls of a run wait their turn.
 CALLS_AT_ONCE = 256
+# A loop that catches its refusals must not flush the rest of the journal.
+_REFUSALS_JOURNALLED = 200
 
 
 class Broker:
-    def __init__(self, services: Services, run: Run, run_id: int, reach: Reach) -> None:
+    def __init__(self, services: Services, run: Run, session: SessionRecord, reach: Reach) -> None:
+        """For the run that the journal has just begun in this session."""
+        assert session.last_run
         self._journal, self._catalog = services.journal, services.catalog
         self._settings = services.settings
-        self._run, self._run_id, self._reach = run, run_id, reach
+        self._run, self._run_id, self._reach = run, session.last_run, reach
+        self._gate = Gate(services, reach.policy, run, session)
+        self._askers: dict[str, Asker] = {}
+        self._refusals = 0
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
         self._sent: set[asyncio.Task[Any] | None] = set()
         self._closed = False
@@ -41,11 +56,17 @@ class Broker:
             tools = await self._catalog.live_tools(source)
         resolved = await self._reach.tool(source, tool, tools)
         label = f"{source.entry.name}.{resolved.name}"
+        with self._journalling_refusal(source, resolved):
+            self._gate.check(source, resolved)
         arguments = self._catalog.checked_arguments(source, resolved, arguments)
         for name in undeclared(arguments, resolved.input_schema):
             self._run.notice(f"{label} declares no argument {name!r:.80}. It was sent, and may be ignored.")
+        with self._journalling_refusal(source, resolved):
+            decision = await self._gate.admit(source, resolved, arguments)
+        name = source.entry.name
+        current_asker.set(self._askers.setdefault(name, functools.partial(self._gate.relay_question, name)))
         async with self._turns:
-            envelope = await self._send(source, resolved, arguments)
+            envelope = await self._send(source, resolved, arguments, decision)
         if raw:
             return envelope
         if envelope.get("isError"):
@@ -54,12 +75,34 @@ class Broker:
         self._catalog.learn(source, resolved, arguments, parts, envelope.get("structuredContent") is not None)
         return parts
 
-    async def _send(self, source: Source, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    @contextlib.contextmanager
+    def _journalling_refusal(self, source: Source, tool: Tool) -> Iterator[None]:
+        try:
+            yield
+        except PolicyError as error:
+            self._refusals += 1
+            if self._refusals <= _REFUSALS_JOURNALLED:
+                call = self._new_record(
+                    source, tool, "unanswered" if isinstance(error, UnansweredError) else "denied"
+                )
+                call.outcome = "failed"
+                self._journal.record_call(self._run_id, call)
+            raise
+
+    def _new_record(self, source: Source, tool: Tool, decision: Decision) -> CallRecord:
+        self._run.tool_calls += 1
+        return CallRecord(
+            self._run.tool_calls, source.entry.name, tool.name, tool.writes, time.time(), decision=decision
+        )
+
+    async def _send(
+        self, source: Source, tool: Tool, arguments: dict[str, Any], decision: Decision
+    ) -> dict[str, Any]:
         if self._closed:
             raise RunpydError("The call was not sent: its cell has stopped.")
         label = f"{source.entry.name}.{tool.name}"
-        self._run.tool_calls += 1
-        call = CallRecord(self._run.tool_calls, source.entry.name, tool.name, tool.writes, time.time())
+        call = self._new_record(source, tool, decision)
+        call.argument_bytes = _size(arguments)
         sent = False
 
         def on_sending() -> None:
@@ -77,6 +120,7 @@ class Broker:
                     tool.name, arguments, source.entry.call_timeout, on_sending
                 )
             call.outcome = "failed" if envelope.get("isError") else "done"
+            call.result_bytes = _size(envelope.get("structuredContent") or envelope.get("content"))
             return envelope
         except StoreError as error:
             raise RunpydError(f"{label} was not called, because a write is recorded first. {error}") from None
@@ -95,3 +139,8 @@ class Broker:
                 self._run.writes[label, call.outcome] += 1
             call.duration_ms = round((time.time() - call.started_at) * 1000, 3)
             self._journal.record_call(self._run_id, call)
+
+
+def _size(value: object) -> int:
+    """As compact JSON in UTF-8."""
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"))

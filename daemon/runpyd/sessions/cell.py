@@ -11,7 +11,7 @@ from runpyd.sessions.broker import Broker
 from runpyd.sessions.kernel import Kernel, KernelDiedError
 from runpyd.sessions.lookups import Lookups
 from runpyd.sessions.outlines import Outlines
-from runpyd.sessions.output import Output
+from runpyd.sessions.output import Output, shorten
 from runpyd.sessions.reach import Reach
 from runpyd.sessions.requests import Handlers
 from runpyd.sessions.restore import names_in
@@ -22,6 +22,7 @@ from runpyd.store.sessions import SessionRecord
 
 # After an exception, writes that are on their way get this long to say how they ended.
 _SETTLE_SECONDS = 2
+_JOURNAL_CHARACTERS = 4000
 
 
 class Cell:
@@ -38,7 +39,7 @@ class Cell:
         recorded = services.journal.begin_run(record, run.caller.client, run.request.code)
         run_id = record.last_run
         assert run_id
-        broker = Broker(services, run, run_id, reach)
+        broker = Broker(services, run, record, reach)
 
         def cancel_calls() -> None:
             broker.close()
@@ -54,7 +55,13 @@ class Cell:
             self._read(report)
         if run.status != "success":
             await self._settle(broker)
-        services.journal.end_run(run_id, self._journal_status(), run.duration_ms, run.output.size)
+        shown = run.text(services.settings.max_output)
+        kept = shorten(services.redactor.redact(shown), _JOURNAL_CHARACTERS)
+        services.journal.end_run(
+            run_id, self._journal_status(), run.duration_ms, run.output.size, kept, len(shown.encode())
+        )
+        for warning in reach.policy.problems():
+            run.notice(warning)
         try:
             await recorded
         except StoreError as error:

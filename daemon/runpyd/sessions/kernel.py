@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from runpyd.errors import RunpydError
+from runpyd.redaction import Redactor
 from runpyd.sandbox.channel import Sandbox
 from runpyd.sessions.checkpoints import Checkpointer
 from runpyd.sessions.requests import Handlers, Requests
@@ -17,6 +18,7 @@ from runpyd_runtime.wire import OUT_OF_MEMORY_STATUS, Frame, Kind, WireError
 
 _INTERRUPT_SECONDS = 2.0
 _REPEAT_SECONDS = 0.1
+_SHORTEST_WAIT = 0.02
 
 
 class KernelDiedError(RunpydError):
@@ -24,9 +26,11 @@ class KernelDiedError(RunpydError):
 
 
 class Kernel:
-    def __init__(self, sandbox: Sandbox, checkpointer: Checkpointer, memory_limit: int) -> None:
+    def __init__(
+        self, sandbox: Sandbox, checkpointer: Checkpointer, memory_limit: int, redactor: Redactor
+    ) -> None:
         self.sandbox, self.checkpointer = sandbox, checkpointer
-        self.requests = Requests(sandbox)
+        self.requests = Requests(sandbox, redactor)
         # Resolves with the cause of death, as a sentence.
         self.died: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.lost_from_outside = False
@@ -45,8 +49,10 @@ class Kernel:
         self._run = run
         try:
             done = self._start(Kind.RUN, {"cell": cell, "code": run.request.code}, servers, handlers)
-            if not await self._wait([done, run.stopping], run.limit):
-                run.stop("timeout")
+            # In a loop, since the clock stops while a call waits for a person.
+            while not await self._wait([done, run.stopping], max(run.seconds_left(), _SHORTEST_WAIT)):
+                if run.seconds_left() <= 0:
+                    run.stop("timeout")
             if not (done.done() or self.died.done()):
                 await self._interrupt(done, on_stopping)
             return self._report(done)

@@ -82,6 +82,7 @@ class Sessions:
                     f"There is no session {name!r} in this project. See `runpyd sessions`, and --project."
                 )
             self._services.upstreams.end_session(record.id)
+            self._services.approvals.end_session(record.id)
             await store.delete(record.id)
             if recreate:
                 record = await store.create(project, name, record.temporary, self.ids_in_use())

@@ -24,6 +24,7 @@ class Reach:
     ) -> None:
         self._services, self._caller, self._session_id = services, caller, session_id
         self.discovered = services.discovery.discover(caller)
+        self.policy = services.policies.for_project(caller.project)
         self._aliases = _aliases(tuple(self.discovered.servers))
         self._only = {self._name(spelling) for spelling in only}
 
@@ -61,10 +62,18 @@ class Reach:
             )
         entry = self.discovered.servers[name]
         if not entry.spec:
-            raise RunpydError(f"Server {name!r} is {entry.state}. {entry.problem or ''}".strip())
+            raise RunpydError(entry.problem or f"Server {name!r} is {entry.state}.")
         with speaking_of(name):
             connection = self._services.upstreams.connection(entry, self._caller, self._session_id)
-        return Source(entry, self._aliases[name], connection)
+        alias, rules = self._aliases[name], self.policy.rules()
+
+        def denies(tool: Tool) -> bool:
+            return (
+                rules.may_deny
+                and rules.judge((name, alias), (tool.name, tool.alias), tool.writes).action == "deny"
+            )
+
+        return Source(entry, alias, connection, denies)
 
     async def tool(self, source: Source, spelling: str, tools: Toolset) -> Tool:
         """Looks in `tools`, and then asks again: not every server announces its changes."""
@@ -73,7 +82,7 @@ class Reach:
             with speaking_of(name):
                 tools = await self._services.catalog.live_tools(source, refresh=True)
         tool = tools.find(spelling)
-        if tool and not source.shows(tool):
+        if tool and not source.entry.offers(tool.name):
             raise RunpydError(f"The tool {tool.name!r} of {name!r} is switched off in {source.entry.source}.")
         if not tool:
             raise RunpydError(

@@ -9,6 +9,8 @@ from types import UnionType
 from typing import Any, NamedTuple, get_origin
 
 from runpyd.errors import RunpydError
+from runpyd.policy import PolicyError
+from runpyd.redaction import Redactor
 from runpyd.sandbox.channel import Sandbox
 from runpyd.settings import MIB
 from runpyd.tasks import Tasks
@@ -29,10 +31,10 @@ class WithBlob(NamedTuple):
 
 
 class Requests:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, redactor: Redactor) -> None:
         # None between cells, when nothing may be asked.
         self.handlers: Handlers | None = None
-        self._sandbox = sandbox
+        self._sandbox, self._redactor = sandbox, redactor
         self._tasks = Tasks()
         self._pending: dict[int, asyncio.Task[None]] = {}
         self._pending_bytes = 0
@@ -93,7 +95,10 @@ class Requests:
             await self._refuse(number, RunpydError("runpyd failed on this call. See `runpyd logs`."))
 
     async def _refuse(self, number: int, error: RunpydError) -> None:
-        description = {"type": type(error).__name__, "message": str(error)[:MIB]}
+        description = {
+            "refused": isinstance(error, PolicyError),
+            "message": self._redactor.redact(str(error))[:MIB],
+        }
         await self._sandbox.send(Kind.REPLY, {"id": number, "error": description})
 
 

@@ -2,14 +2,16 @@
 
 import asyncio
 import base64
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from runpyd.caller import Caller
 from runpyd.sessions.output import KEPT_BYTES, Output, shorten
+from runpyd.sessions.questions import Question
 from runpyd.settings import MIB
 
 MAX_IMAGES = 8
@@ -58,6 +60,10 @@ class Watcher:
     def note(self, line: str) -> None:
         """Progress that is not output, such as that of pulling an image."""
 
+    def ask(self, question: Question) -> bool:
+        """Show a question to the person behind the client. False if this client cannot."""
+        return False
+
 
 class Run:
     def __init__(self, request: RunRequest, caller: Caller, limit: float) -> None:
@@ -79,6 +85,28 @@ class Run:
         # A background run hands out its output in parts.
         self._unread = Output() if request.background else self.output
         self._images: list[dict[str, str]] = []
+        self._waits = 0
+        self._waiting_since = self._waited = 0.0
+
+    def seconds_left(self) -> float:
+        """Time spent waiting for a person does not count."""
+        now = self._waiting_since if self._waits else time.monotonic()
+        return self.limit - (now - (self.started_at or now) - self._waited)
+
+    @contextlib.contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        if not self._waits:
+            self._waiting_since = time.monotonic()
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            if not self._waits:
+                self._waited += time.monotonic() - self._waiting_since
+
+    def ask(self, question: Question) -> bool:
+        return any(watcher.ask(question) for watcher in self.watchers)
 
     def stop(self, reason: StopReason) -> None:
         if not self.stopping.done():
@@ -113,12 +141,21 @@ class Run:
         for watcher in self.watchers:
             watcher.note(line)
 
+    def text(self, limit: int) -> str:
+        """The output and the error, as a result of this size shows them."""
+        stdout, stderr, error, _ = self._fitted(self.output, limit)
+        return stdout + stderr + (error or "")
+
+    def _fitted(self, output: Output, limit: int) -> tuple[str, str, str | None, bool]:
+        error = self.error and shorten(self.error, max(limit // 2, limit - output.size))
+        stdout, stderr, cut = output.fitted(limit - len(error or ""))
+        return stdout, stderr, error, cut
+
     def take_result(self, max_output: int) -> RunResult:
         """What has not been handed out yet. The output and the error share `max_output` characters."""
         output, images, notices = self._unread, self._images, self.notices
         self._unread, self._images, self.notices = Output(), [], []
-        error = self.error and shorten(self.error, max(max_output // 2, max_output - output.size))
-        stdout, stderr, cut = output.fitted(max_output - len(error or ""))
+        stdout, stderr, error, cut = self._fitted(output, max_output)
         if cut:
             kept = all(capture.complete for capture in self.output.streams.values())
             part = "all of it" if kept else f"its first {KEPT_BYTES // MIB} MiB and its end"

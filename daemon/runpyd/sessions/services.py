@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from runpyd.policy import Policies
+from runpyd.redaction import Redactor
 from runpyd.sandbox.packages.manager import Packages
 from runpyd.sandbox.pool import Pool
+from runpyd.sessions.approvals import Approvals
 from runpyd.settings import Settings
 from runpyd.store.journal import Journal
 from runpyd.store.memory import MemoryStore
@@ -26,3 +29,6 @@ class Services:
     skills: SkillStore
     session_store: SessionStore
     journal: Journal
+    policies: Policies
+    approvals: Approvals
+    redactor: Redactor

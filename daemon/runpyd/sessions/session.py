@@ -176,7 +176,8 @@ class Session:
             self._runs.discard(run)
             if run is self._background:
                 # On disk, so that it outlives the editor, the sandbox and the daemon.
-                self.record.background_result = vars(run.take_result(self._services.settings.max_output))
+                result = vars(run.take_result(self._services.settings.max_output))
+                self.record.background_result = self._services.redactor.redact_json(result)
                 self._background = None
                 self._save("background_result")
             run.finished.set_result(None)

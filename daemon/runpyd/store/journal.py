@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from runpyd.redaction import Redactor
 from runpyd.settings import Settings
 from runpyd.store.database import Database, Db, rows
 from runpyd.store.sessions import DAY, SessionRecord
@@ -15,6 +16,7 @@ MAX_CALLS = 500_000
 MAX_CODE_CHARACTERS = 16_000
 
 Outcome = Literal["done", "failed", "unknown"]
+Decision = Literal["allowed", "approved", "denied", "unanswered"]
 
 
 @dataclass
@@ -27,11 +29,14 @@ class CallRecord:
     # Unknown until an answer arrives: that is what a crash leaves behind.
     outcome: Outcome = "unknown"
     duration_ms: float | None = None
+    decision: Decision = "allowed"
+    argument_bytes: int | None = None
+    result_bytes: int | None = None
 
 
 class Journal:
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._settings = database, settings
+    def __init__(self, database: Database, settings: Settings, redactor: Redactor) -> None:
+        self._database, self._settings, self._redactor = database, settings, redactor
         self._ids = itertools.count(1)
 
     async def open(self) -> None:
@@ -44,7 +49,9 @@ class Journal:
         session.cells += 1
         session.last_run = next(self._ids)
         now = time.time()
-        run = [session.last_run, session.project, session.name, client, code[:MAX_CODE_CHARACTERS], now]
+        # Redacted before the final cut, which could leave half a secret.
+        code = self._redactor.redact(code[: 2 * MAX_CODE_CHARACTERS])[:MAX_CODE_CHARACTERS]
+        run = [session.last_run, session.project, session.name, client, code, now]
         progress = [session.cells, session.last_run, now, session.id]
 
         def work(db: Db) -> None:
@@ -58,10 +65,17 @@ class Journal:
         return self._database.run(work)
 
     def end_run(
-        self, run_id: int, status: str, duration_ms: float, output_bytes: int
+        self,
+        run_id: int,
+        status: str,
+        duration_ms: float,
+        output_bytes: int,
+        output: str = "",
+        shown_bytes: int = 0,
     ) -> "asyncio.Future[int]":
-        sql = "UPDATE runs SET status = ?, duration_ms = ?, output_bytes = ? WHERE id = ?"
-        return self._database.execute(sql, status, duration_ms, output_bytes, run_id)
+        """`output` is already redacted and short. `shown_bytes` is the size of the text that the client got."""
+        sql = "UPDATE runs SET status = ?, duration_ms = ?, output_bytes = ?, output = ?, shown_bytes = ? WHERE id = ?"
+        return self._database.execute(sql, status, duration_ms, output_bytes, output, shown_bytes, run_id)
 
     def record_call(self, run_id: int, call: CallRecord) -> "asyncio.Future[int]":
         columns = vars(call)
@@ -83,6 +97,24 @@ class Journal:
             return found
 
         return await self._database.run(work)
+
+    async def summaries(self, limit: int) -> list[dict[str, Any]]:
+        """The newest runs, oldest first, with the first line of their code and the number of their calls."""
+        found = await self._database.query(
+            """SELECT id, project, session, client, substr(ltrim(code, char(10, 13, 32)), 1, 200) AS code, status,
+            started_at, duration_ms, output_bytes, shown_bytes,
+            (SELECT count(*) FROM calls WHERE run_id = id) AS calls FROM runs ORDER BY id DESC LIMIT ?""",
+            limit,
+        )
+        return [run | {"code": run["code"].partition("\n")[0]} for run in reversed(found)]
+
+    async def totals(self) -> dict[str, int]:
+        """Over all that the journal still holds."""
+        (totals,) = await self._database.query(
+            """SELECT * FROM (SELECT count(*) AS runs, coalesce(sum(shown_bytes), 0) AS shown_bytes FROM runs),
+            (SELECT count(*) AS calls, coalesce(sum(result_bytes), 0) AS result_bytes FROM calls)"""
+        )
+        return totals
 
     async def trim(self) -> None:
         await self._database.execute(

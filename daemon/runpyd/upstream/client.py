@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -21,13 +20,12 @@ from runpyd import __version__
 from runpyd.state import StateDir
 from runpyd.tail import Tail
 from runpyd.tasks import finishes_within
+from runpyd.upstream.elicitation import CAPABILITY, Elicitations
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
 from runpyd.upstream.remote import NotDeliveredError, Remote
 from runpyd.upstream.spec import RemoteSpec, StdioSpec
 from runpyd.upstream.stdio import stdio_transport
 from runpyd.upstream.tools import Toolset
-
-log = logging.getLogger(__name__)
 
 _MAX_PAGES = 1000
 _CLOSE_SECONDS = 3
@@ -87,6 +85,7 @@ class UpstreamClient:
         # Resolves once nothing more is awaited from the server: later than `ended` if it was retired.
         self.drained: asyncio.Future[None] = loop.create_future()
         self._requests = 0
+        self._elicitations = Elicitations()
         self._ready: asyncio.Future[mcp.Client] = loop.create_future()
         self._state, self._root, self._legacy = state, root, legacy
         self._scope = anyio.CancelScope()
@@ -128,7 +127,7 @@ class UpstreamClient:
 
     def obituary(self) -> str:
         reason = self.ended.result()
-        said = str(self.stderr)[-1500:]
+        said = str(self.stderr)
         return f"{reason}. The end of its stderr:\n{said}" if said else f"{reason.rstrip('.')}."
 
     async def list_tools(self, seconds: float) -> Toolset:
@@ -154,7 +153,8 @@ class UpstreamClient:
     async def call_tool(self, name: str, arguments: dict[str, Any], seconds: float | None) -> dict[str, Any]:
         self.calls_in_flight += 1
         try:
-            return await self._request(seconds, lambda client: client.call_tool(name, arguments))
+            with self._elicitations.during_call():
+                return await self._request(seconds, lambda client: client.call_tool(name, arguments))
         except MCPError as error:
             raise UpstreamError(f"answered with an error: {self._shown(error)} (code {error.code})") from None
         finally:
@@ -213,6 +213,8 @@ class UpstreamClient:
             middleware=[_keep_envelope],
             message_handler=self._on_message,
             list_roots_callback=self._list_roots if self._root else None,
+            elicitation_callback=self._elicitations.answer,
+            elicitation_capabilities=CAPABILITY,
             validate_tool_results=False,
             cache=None,
         )
@@ -252,8 +254,6 @@ class UpstreamClient:
             self.end(reason)
 
     def _explain(self, error: BaseException) -> str:
-        if not self.remote:  # A traceback could hold a URL or a token.
-            log.debug("A connection or a request failed", exc_info=error)
         error = _first_leaf(error)
         if isinstance(error, UpstreamError):
             return f"could not be run: {error}"

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Hashable
 
 from runpyd.caller import Caller
+from runpyd.redaction import OnSecrets
 from runpyd.settings import Settings
 from runpyd.tasks import Tasks
 from runpyd.upstream.connection import Connection
@@ -22,13 +23,13 @@ _Key = tuple[Hashable, Hashable, Hashable, int | None]
 
 
 class Upstreams:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_secrets: OnSecrets = lambda values: None) -> None:
         self._settings = settings
         self._connections: dict[_Key, Connection] = {}
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self._tasks = Tasks()
         self._closed = False
-        self._tokens = TokenStore(settings.state.root / "sign-ins")
+        self._tokens = TokenStore(settings.state.root / "sign-ins", on_secrets)
         self._sign_ins: dict[RemoteSpec, SignIn] = {}
         silence_transport_logs()
 

@@ -15,12 +15,13 @@ from runpyd_runtime.api.memory import (
     update_memory,
 )
 from runpyd_runtime.api.proxies import UnknownServerError
-from runpyd_runtime.api.values import Image, MCPError
+from runpyd_runtime.api.values import Image, MCPError, PolicyError
 from runpyd_runtime.link import host
 
 # These are also globals in every cell.
 PREDEFINED = (
     "MCPError",
+    "PolicyError",
     "call_mcp_tool",
     "delete_memory",
     "display",
@@ -34,6 +35,7 @@ PREDEFINED = (
 __all__ = [
     "Image",
     "MCPError",
+    "PolicyError",
     "UnknownServerError",
     "call_mcp_tool",
     "call_tool",

@@ -14,8 +14,14 @@ class MCPError(RuntimeError):
     __module__ = "mcp.runtime"
 
 
+class PolicyError(MCPError):
+    """The user's policy, or the user, refused the call. It was not sent."""
+
+    __module__ = "mcp.runtime"
+
+
 def error_from(description: Mapping[str, Any]) -> Exception:
-    return MCPError(description["message"])
+    return (PolicyError if description["refused"] else MCPError)(description["message"])
 
 
 class Record(dict[str, Any]):

@@ -4,7 +4,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from runpyd.server.operations import (
+    approvals,
     daemon,
+    dashboard,
     execute,
     login,
     memory,
@@ -18,7 +20,9 @@ from runpyd.server.operations import (
 from runpyd.server.operations.call import Call
 
 OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
+    **approvals.OPERATIONS,
     **daemon.OPERATIONS,
+    **dashboard.OPERATIONS,
     **execute.OPERATIONS,
     **login.OPERATIONS,
     **memory.OPERATIONS,

@@ -4,9 +4,10 @@ import base64
 import contextlib
 from typing import Any
 
+from runpyd.errors import RunpydError
 from runpyd.server import tool
 from runpyd.server.operations.call import Call
-from runpyd.sessions.run import Watcher
+from runpyd.sessions.run import RunResult, Watcher
 from runpyd.tasks import Tasks
 
 
@@ -28,7 +29,10 @@ class _Streamer(Watcher):
 
 async def execute(call: Call) -> dict[str, Any]:
     parts, caller = call.parts, call.caller
-    request = tool.read_arguments(call.params["arguments"], caller, parts.settings)
+    try:
+        request = tool.read_arguments(call.params["arguments"], caller, parts.settings)
+    except RunpydError as error:
+        return vars(RunResult("validation_error", error=str(error)))
     streamer = _Streamer(call)
     try:
         result = await parts.sessions.run(request, caller, streamer)

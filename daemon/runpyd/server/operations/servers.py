@@ -51,7 +51,7 @@ def _row(entry: ServerEntry, call: Call) -> dict[str, Any]:
         "scope": entry.scope,
     }
     if problem := " ".join(filter(None, (entry.problem, error))):
-        row["problem"] = problem
+        row["problem"] = call.parts.redactor.redact(problem)
     return row
 
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runpyd.caller import Caller
+from runpyd.redaction import OnSecrets
 from runpyd.settings import Settings
 from runpyd.upstream.config.inputs import Inputs
 from runpyd.upstream.config.precedence import choose
 from runpyd.upstream.config.scan import Scan
 from runpyd.upstream.config.trust import TrustStore
+from runpyd.upstream.secrets import secrets_of
 from runpyd.upstream.spec import Discovered
 
 _REMEMBERED_SCANS = 128
@@ -24,8 +26,8 @@ class _Remembered:
 
 
 class Discovery:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, on_secrets: OnSecrets = lambda values: None) -> None:
+        self._settings, self._on_secrets = settings, on_secrets
         self.trust = TrustStore(settings.state)
         # The port that the daemon really listens on, to recognise its own URL.
         self.own_port: int | None = None
@@ -40,6 +42,9 @@ class Discovery:
             if known is None or known.own_port != self.own_port or not known.inputs.same_files():
                 scan = self.scan(caller)
                 found = choose(scan.candidates(), scan.problems)
+                for entry in (*found.servers.values(), *found.shadowed):
+                    if entry.spec:
+                        self._on_secrets(secrets_of(entry.spec, caller.env))
                 if known and known.discovered == found:
                     found = known.discovered
                 known = _Remembered(caller.project, self.own_port, scan.inputs, found)

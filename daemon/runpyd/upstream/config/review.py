@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from runpyd.redaction import SECRET_NAME
 from runpyd.upstream.config.declarations import Level
 from runpyd.upstream.config.definition import Command, define, is_switched_off
 from runpyd.upstream.config.scan import Candidate, Scan
 from runpyd.upstream.config.trust import Grants, digest_of, grant_key
 
-_SECRET_NAME = re.compile(r"token|secret|passw|passphrase|credential|cookie|authorization|key$|_pat$", re.I)
 # Never a path, a variable or several words: those decide what runs, and must be seen.
 _SECRET_VALUE = re.compile(r"(Bearer |Basic |token )?[^\s${}./~-][^\s${}]*", re.I)
 _URL_PASSWORD = re.compile(r"(://[\w.%-]*+:)[\w.%!*+=~-]++@")
@@ -86,7 +86,7 @@ def _shown_args(args: tuple[str, ...]) -> Iterator[str]:
 
 
 def _shown(name: str, value: str) -> str:
-    if _SECRET_NAME.search(name) and _SECRET_VALUE.fullmatch(value):
+    if SECRET_NAME.search(name) and _SECRET_VALUE.fullmatch(value):
         return _HIDDEN
     value = _URL_PASSWORD.sub(rf"\1{_HIDDEN}@", value)
     return _QUERY_VALUE.sub(lambda pair: f"{pair[1]}{pair[2]}={_shown(pair[2], pair[3])}", value)
