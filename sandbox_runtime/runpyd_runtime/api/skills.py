@@ -1,0 +1,62 @@
+"""Functions that outlive sessions. They are kept on the host and shared by every editor."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from runpyd_runtime.link import current_permit, host
+from runpyd_runtime.skills.shelf import Skill, shelf
+
+if TYPE_CHECKING:
+    from runpyd_runtime.namespace import Namespace
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_namespace: "Namespace"
+
+
+def attach(namespace: "Namespace") -> None:
+    global _namespace
+    _namespace = namespace
+
+
+def save_tool(func: Function) -> Function:
+    """Keep a function, with the imports, helpers, classes and constants that it uses, for every session.
+
+    It is returned as it is, so this also works as a decorator.
+    """
+    from runpyd_runtime.skills.extraction import extract  # Only saving pays for it.
+
+    if isinstance(func, Skill) or _is_restoring():
+        return func
+    saved = host.call("skills.save", **extract(func, _namespace))
+    _namespace.set_skills({**shelf.digests, saved["name"]: saved["digest"]})
+    return func
+
+
+def list_skills() -> list[Any]:
+    """`{name, signature, description, version, updated_at}` for each skill, sorted by name."""
+    return list(host.call("skills.list"))
+
+
+def run_skill(name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    """Call a skill, even if a variable has taken its name. Await the result if the skill is async."""
+    return shelf.load(_checked(name)).function(*arguments, **keywords)
+
+
+def delete_skill(name: str) -> bool:
+    """Remove a skill with all its versions. False if there was no such skill."""
+    deleted = bool(host.call("skills.delete", name=_checked(name)))
+    _namespace.set_skills({each: digest for each, digest in shelf.digests.items() if each != name})
+    return deleted
+
+
+def _is_restoring() -> bool:
+    """A restore runs decorators again, and must not put an old text over a newer version."""
+    return current_permit.get(None) is None and threading.current_thread() is threading.main_thread()
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a skill's name must be a string, not {type(name).__name__}")
+    return name

@@ -1,0 +1,119 @@
+"""Writes plain values as Python expressions."""
+
+import collections
+import datetime
+import decimal
+import enum
+import fractions
+import logging
+import math
+import pathlib
+import re
+import uuid
+from collections.abc import Callable, Iterable
+from types import EllipsisType, GenericAlias, NoneType, UnionType
+from typing import Any
+
+from runpyd_runtime.api.proxies import Server, Tool, mcp_servers
+from runpyd_runtime.api.values import Record
+
+MAX_CONSTANT_CHARACTERS = 64 * 1024
+
+_LITERALS = (NoneType, EllipsisType, bool, int, str, bytes)
+_MADE_FROM_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID, pathlib.PurePosixPath)
+_MAPPINGS = (Record, collections.Counter, collections.OrderedDict)
+
+
+class UnsavableError(Exception):
+    """Its message reads on from a name: "is a socket"."""
+
+
+class Expressions:
+    """`refer` gives the expression for what is not data: a function, a class or a module."""
+
+    def __init__(self, refer: Callable[[object], str]) -> None:
+        self._refer = refer
+        self._size = 0
+
+    def of(self, value: Any) -> str:
+        kind = type(value)
+        self._size += 1 + (len(value) if kind in (str, bytes) else 0)
+        text = "" if self._size > MAX_CONSTANT_CHARACTERS else self._text(value, kind)
+        if not 0 < len(text) <= MAX_CONSTANT_CHARACTERS:
+            raise UnsavableError(f"is over the limit of {MAX_CONSTANT_CHARACTERS // 1024} KiB for a constant")
+        return text
+
+    def _text(self, value: Any, kind: type) -> str:
+        if kind in _LITERALS:
+            return hex(value) if kind is int and value.bit_length() > 4096 else repr(value)
+        if kind is float:
+            return repr(value) if math.isfinite(value) else self._call(float, repr(value))
+        if kind is list:
+            return f"[{self._each(value)}]"
+        if kind is tuple:
+            return f"({self._each(value)}{',' * (len(value) == 1)})"
+        if kind is dict:
+            return "{" + ", ".join(f"{self.of(key)}: {self.of(each)}" for key, each in value.items()) + "}"
+        if kind is set and value:
+            # Sorted, so that saving the same function again gives the same text.
+            return "{" + ", ".join(sorted(map(self.of, value))) + "}"
+        if kind is GenericAlias:
+            return f"{self.of(value.__origin__)}[{self._each(value.__args__) or '()'}]"
+        if kind is UnionType:
+            return " | ".join("None" if each is NoneType else self.of(each) for each in value.__args__)
+        if kind is Server:
+            return f"{self._refer(mcp_servers)}[{value.__name__!r}]"
+        if kind is Tool:
+            return f"{self.of(Server(value._server))}[{value.__name__!r}]"
+        if (call := _as_call(value, kind)) is not None:
+            return self._call(*call)
+        return self._refer(value)
+
+    def _each(self, values: Iterable[object]) -> str:
+        return ", ".join(map(self.of, values))
+
+    def _call(self, maker: object, *arguments: object) -> str:
+        return f"{self._refer(maker)}({self._each(arguments)})"
+
+
+def _as_call(value: Any, kind: type) -> tuple[Any, ...] | None:
+    """The callable and the arguments that make an equal value."""
+    if kind in (set, frozenset):
+        return (kind, set(value)) if value else (kind,)
+    if kind in _MAPPINGS:
+        return kind, dict(value)
+    if kind in _MADE_FROM_TEXT:
+        return kind, str(value)
+    if kind is pathlib.PosixPath:
+        return pathlib.Path, str(value)
+    if kind is complex:
+        return kind, value.real, value.imag
+    if kind is range:
+        return kind, value.start, value.stop, value.step
+    if kind is collections.defaultdict:
+        return kind, value.default_factory, dict(value)
+    if kind is re.Pattern:
+        flags = int(value.flags & ~re.UNICODE)
+        return (re.compile, value.pattern, flags) if flags else (re.compile, value.pattern)
+    if kind is logging.Logger:
+        return logging.getLogger, value.name
+    if isinstance(value, enum.Enum):
+        return kind, value.value
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return kind, *value
+    return _as_time(value, kind)
+
+
+def _as_time(value: Any, kind: type) -> tuple[Any, ...] | None:
+    if kind is datetime.timedelta:
+        return kind, value.days, value.seconds, value.microseconds
+    if kind is datetime.timezone:
+        return kind, value.utcoffset(None)
+    if kind is datetime.date:
+        return kind, value.year, value.month, value.day
+    if kind in (datetime.datetime, datetime.time) and not value.fold:
+        day = (value.year, value.month, value.day) if kind is datetime.datetime else ()
+        return kind, *day, value.hour, value.minute, value.second, value.microsecond, value.tzinfo
+    if (kind.__module__, kind.__name__) == ("zoneinfo", "ZoneInfo") and value.key:
+        return kind, value.key
+    return None
