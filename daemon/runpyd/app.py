@@ -108,15 +108,16 @@ async def _start_services(
     provisioner = Provisioner(settings, backends_for(settings))
     redactor = Redactor()
     redact_logs(redactor)
+    skills = SkillStore(database)
     services = Services(
         settings=settings,
         pool=Pool(settings, provisioner),
         packages=provisioner.packages,
         discovery=Discovery(settings, redactor.learn),
         upstreams=Upstreams(settings, redactor.learn),
-        catalog=Catalog(settings, CatalogStore(database)),
+        catalog=Catalog(settings, CatalogStore(database), skills),
         memory=MemoryStore(database),
-        skills=SkillStore(database),
+        skills=skills,
         session_store=SessionStore(database, settings),
         journal=Journal(database, settings, redactor),
         policies=Policies(config_file(os.environ)),

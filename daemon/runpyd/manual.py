@@ -37,6 +37,9 @@ Filter and aggregate in code, and print only what you need. Long output is cut i
     save_memory(key, value, metadata=None)   load_memory(key, default=None)   update_memory(key, function)
     list_memories()   get_memory_info(key)   memory_exists(key)   delete_memory(key)
 Values are JSON.
+    save_tool(function)   list_skills()   run_skill(name, *args)   delete_skill(name)
+`save_tool`, also a decorator, keeps a function with its imports, helpers and constants. Every later session
+has it by name, and search finds it.
 
 ## Time
 A call that times out keeps its variables, and says which writes it had made: do not repeat those.

@@ -74,12 +74,15 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
             continue
         if "servers" in body:
             namespace.set_servers(body["servers"])
+        if "skills" in body:
+            namespace.set_skills(body["skills"])
         packages.use(body.get("packages"))
         outcome: dict[str, Any]
         if job.kind is Kind.RUN:
             outcome = runner.run(body["cell"], body["code"])
             display.close_shown_figures()
         else:
+            namespace.set_skills(dict(host.call("skills.digests")))
             outcome = {"lost": restore(namespace, body["root"], body["skip"])}
         if (names := list(namespace.user_values())) != reported_names:
             outcome["names"] = reported_names = names

@@ -9,8 +9,9 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from runpyd_runtime import cells
-from runpyd_runtime.api import helpers, proxies
+from runpyd_runtime.api import helpers, proxies, skills
 from runpyd_runtime.api.display import show_final_value
+from runpyd_runtime.skills.shelf import Importer, Skill, shelf
 
 
 class Statement(NamedTuple):
@@ -31,7 +32,8 @@ class Namespace:
         module = sys.modules["__main__"] = ModuleType("__main__")
         self.values: dict[str, Any] = module.__dict__
         self.definitions: dict[str, Definition] = {}
-        self._predefined: dict[str, object] = {}
+        self.predefined: dict[str, object] = {}
+        self._skills: dict[str, Skill] = {}
         self._servers: dict[str, object] = {}
         self._always = {
             **{name: getattr(helpers, name) for name in helpers.PREDEFINED},
@@ -44,29 +46,48 @@ class Namespace:
         }
         setattr(builtins, cells.SHOW_HOOK, show_final_value)
         setattr(builtins, cells.DEFINED_HOOK, self._note_definition)
-        self.predefine()
+        sys.meta_path.append(Importer())
+        skills.attach(self)
+        self._renew()
 
     def set_servers(self, servers: list[Mapping[str, Any]]) -> None:
         proxies.mcp_servers.replace(servers)
         self._servers = {f"mcp_{server['alias']}": proxies.mcp_servers[server["name"]] for server in servers}
-        self.predefine()
+        self._renew()
+
+    def set_skills(self, digests: Mapping[str, str]) -> None:
+        shelf.update(digests)
+        self._skills = {
+            name: self._skills.get(name) or Skill(name) for name in digests if not self.is_reserved(name)
+        }
+        self._renew()
+
+    def is_reserved(self, name: str) -> bool:
+        """Whether no skill may have this name."""
+        return name in self._always or name.startswith(("mcp_", "__")) or hasattr(builtins, name)
 
     def predefine(self) -> None:
-        """Bring the predefined names up to date. One that the user has rebound stays theirs."""
-        for name, value in self._predefined.items():
-            if self.values.get(name) is value:
+        """Bring back the predefined names that were deleted. One that the user has rebound stays theirs."""
+        if not self.predefined.keys() <= self.values.keys():
+            for name, value in self.predefined.items():
+                self.values.setdefault(name, value)
+
+    def _renew(self) -> None:
+        earlier, self.predefined = self.predefined, {**self._skills, **self._always, **self._servers}
+        for name, value in earlier.items():
+            if self.values.get(name) is value and self.predefined.get(name) is not value:
                 del self.values[name]
-        self._predefined = self._always | self._servers
-        for name, value in self._predefined.items():
-            self.values.setdefault(name, value)
+        self.predefine()
+        shelf.surround_with(self.predefined)
 
     def user_values(self) -> dict[str, Any]:
+        predefined = self.predefined
         return {
             name: value
             for name, value in self.values.copy().items()
-            if isinstance(name, str)
+            if predefined.get(name, predefined) is not value
+            and isinstance(name, str)
             and not (name.startswith("__") and name.endswith("__"))
-            and not (name in self._predefined and self._predefined[name] is value)
             and not isinstance(value, __future__._Feature)
         }
 

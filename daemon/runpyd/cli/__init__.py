@@ -38,6 +38,7 @@ COMMANDS = {
     "approve": ("approvals", "Let a waiting tool call through."),
     "deny": ("approvals", "Refuse a waiting tool call, and the tool for the rest of its run."),
     "memory": ("memory", "Look at, export and delete saved memories."),
+    "skills": ("skills", "List, show, export, import and delete saved functions."),
     "sessions": ("sessions", "List, cancel, reset and delete sessions."),
     "history": ("history", "Show the journal of runs and their tool calls."),
 }

@@ -17,6 +17,7 @@ from runpyd.sessions.requests import Handlers
 from runpyd.sessions.restore import names_in
 from runpyd.sessions.run import Run
 from runpyd.sessions.services import Services
+from runpyd.sessions.skills import SkillChanges
 from runpyd.store.database import StoreError
 from runpyd.store.sessions import SessionRecord
 
@@ -45,6 +46,7 @@ class Cell:
             broker.close()
             self._cancel_requests()
 
+        self._kernel.skills = services.skills.digests
         try:
             report = await self._kernel.run_cell(
                 run, record.cells, reach.listing(), self._handlers(broker, reach), cancel_calls
@@ -76,6 +78,7 @@ class Cell:
         return {
             **Lookups(self._services.catalog, reach, self._run).handlers(),
             **Outlines(self._services, reach).handlers(),
+            **SkillChanges(self._services.skills).handlers(),
             "call_tool": broker.call_tool,
             "manual": self._manual,
             "last_output": self._last_output,

@@ -34,10 +34,13 @@ class Kernel:
         # Resolves with the cause of death, as a sentence.
         self.died: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.lost_from_outside = False
+        # The digests that the next cell must know. They are sent only when the mapping is another one.
+        self.skills: Mapping[str, str] = {}
         self._memory_limit = memory_limit
         self._run: Run | None = None
         self._done: asyncio.Future[dict[str, Any]] | None = None
         self._servers: object = None
+        self._skills: object = None
         self._tasks = Tasks()
         sandbox.listener = self._receive
         sandbox.ended.add_done_callback(self._on_ended)
@@ -83,6 +86,8 @@ class Kernel:
     ) -> asyncio.Future[dict[str, Any]]:
         if servers != self._servers:
             body, self._servers = {**body, "servers": servers}, servers
+        if self.skills is not self._skills:
+            body, self._skills = {**body, "skills": self.skills}, self.skills
         self.checkpointer.cell_started()
         self.requests.handlers = handlers
         self._done = asyncio.get_running_loop().create_future()

@@ -7,7 +7,9 @@ from runpyd.errors import RunpydError
 from runpyd.sessions.reach import Reach, speaking_of
 from runpyd.sessions.requests import Handlers
 from runpyd.sessions.run import Run
+from runpyd.sessions.skills import SkillLookups, no_such_skill
 from runpyd.upstream.catalog import Catalog, Source
+from runpyd.upstream.catalog.skills import SKILLS
 from runpyd.upstream.catalog.words import shortened
 from runpyd.upstream.spec import StdioSpec
 from runpyd.upstream.tools import Toolset
@@ -22,6 +24,7 @@ class Lookups:
 
     def handlers(self) -> Handlers:
         return {
+            **SkillLookups(self._catalog.skills).handlers(),
             "list_servers": self._list_servers,
             "describe_server": self._describe_server,
             "describe_servers": self._describe_servers,
@@ -60,10 +63,20 @@ class Lookups:
 
     async def _tool_docs(self, server: str, tool: str | None, detail: str) -> Any:
         full = _is_full(detail)
+        if server == SKILLS.alias and server not in self._reach.discovered.servers:
+            return await self._skill_docs(tool, full)
         source, tools = await self._tools_of(server)
         if tool is not None:
             return self._catalog.doc(source, await self._reach.tool(source, tool, tools), full)
         return await self._catalog.docs(source, source.shown(tools), full)
+
+    async def _skill_docs(self, name: str | None, full: bool) -> Any:
+        tools = await self._catalog.skill_tools()
+        if name is None:
+            return await self._catalog.docs(SKILLS, list(tools), full)
+        if not (tool := tools.find(name)):
+            raise no_such_skill(name, self._catalog.skills, "list_skills()")
+        return self._catalog.doc(SKILLS, tool, full)
 
     async def _search(self, query: str, limit: int, detail: str) -> list[dict[str, Any]]:
         full = _is_full(detail)

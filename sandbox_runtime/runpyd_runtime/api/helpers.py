@@ -15,6 +15,7 @@ from runpyd_runtime.api.memory import (
     update_memory,
 )
 from runpyd_runtime.api.proxies import UnknownServerError
+from runpyd_runtime.api.skills import delete_skill, list_skills, run_skill, save_tool
 from runpyd_runtime.api.values import Image, MCPError, PolicyError
 from runpyd_runtime.link import host
 
@@ -24,12 +25,16 @@ PREDEFINED = (
     "PolicyError",
     "call_mcp_tool",
     "delete_memory",
+    "delete_skill",
     "display",
     "get_memory_info",
     "list_memories",
+    "list_skills",
     "load_memory",
     "memory_exists",
+    "run_skill",
     "save_memory",
+    "save_tool",
     "update_memory",
 )
 __all__ = [
@@ -42,6 +47,7 @@ __all__ = [
     "call_tool_sync",
     "capability_summary",
     "delete_memory",
+    "delete_skill",
     "describe_server",
     "discovered_servers",
     "display",
@@ -51,13 +57,16 @@ __all__ = [
     "list_memories",
     "list_servers",
     "list_servers_sync",
+    "list_skills",
     "list_tools",
     "list_tools_sync",
     "load_memory",
     "memory_exists",
     "query_tool_docs",
     "query_tool_docs_sync",
+    "run_skill",
     "save_memory",
+    "save_tool",
     "search_tool_docs",
     "search_tool_docs_sync",
     "update_memory",

@@ -15,6 +15,7 @@ from runpyd.server.operations import (
     search,
     servers,
     sessions,
+    skills,
     wrappers,
 )
 from runpyd.server.operations.call import Call
@@ -31,5 +32,6 @@ OPERATIONS: dict[str, Callable[[Call], Awaitable[Any]]] = {
     **search.OPERATIONS,
     **servers.OPERATIONS,
     **sessions.OPERATIONS,
+    **skills.OPERATIONS,
     **wrappers.OPERATIONS,
 }

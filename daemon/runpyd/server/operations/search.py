@@ -11,7 +11,9 @@ from runpyd.upstream.catalog import Source
 async def search(call: Call) -> dict[str, Any]:
     catalog, params = call.parts.catalog, call.params
     sources = Reach(call.parts, call.caller, None, params["servers"]).sources()
-    hits, missing = await catalog.search(sources, params["query"], params["limit"])
+    hits, missing = await catalog.search(
+        sources, params["query"], params["limit"], with_skills=not params["servers"]
+    )
     return {"hits": await catalog.hit_docs(hits, params["full"]), "missing": missing}
 
 

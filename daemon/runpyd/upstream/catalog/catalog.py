@@ -14,6 +14,7 @@ from runpyd.upstream.catalog.learning import Shapes
 from runpyd.upstream.catalog.listings import Listing, Listings
 from runpyd.upstream.catalog.ranking import Hit, Ranker, Searched
 from runpyd.upstream.catalog.schemas import Schema
+from runpyd.upstream.catalog.skills import SKILLS, SkillListing, SkillReader, SkillSubject
 from runpyd.upstream.catalog.source import Source
 from runpyd.upstream.catalog.storage import Storage
 from runpyd.upstream.catalog.vectors import Vectors
@@ -29,11 +30,13 @@ class ArgumentError(RunpydError):
 class Catalog:
     """Reasons why a server's tools are not known read on from its name: "did not start: ..."."""
 
-    def __init__(self, settings: Settings, storage: Storage) -> None:
+    def __init__(self, settings: Settings, storage: Storage, skills: SkillReader) -> None:
+        self.skills = skills
         self._settings = settings
         self._tasks = Tasks()
         self._shapes = Shapes(storage)
         self._listings = Listings(storage, self._shapes, self._tasks)
+        self._skill_listing = SkillListing(skills, self._listings)
         self._indexer = Indexer(self._listings, self._tasks)
         self._vectors = Vectors(settings, storage, self._tasks)
         self._ranker = Ranker(storage, self._vectors)
@@ -84,19 +87,25 @@ class Catalog:
         return searched.listing.tools
 
     async def search(
-        self, sources: Sequence[Source], query: str, limit: int
+        self, sources: Sequence[Source], query: str, limit: int, with_skills: bool = True
     ) -> tuple[list[Hit], dict[str, str]]:
         """The best hits, and by name why each server that is not indexed was left out."""
         if limit < 0:
             raise RunpydError("`limit` cannot be negative.")
         servers, missing = [], {}
-        for source, listing in zip(sources, await self._indexer.survey(sources), strict=True):
+        listings = list(zip(sources, await self._indexer.survey(sources), strict=True))
+        if with_skills and (skills := await self._skill_listing.current()):
+            listings.append((SKILLS, skills))
+        for source, listing in listings:
             searched = await self._searchable(source, listing)
             if isinstance(searched, str):
                 missing[source.entry.name] = searched
             else:
                 servers.append(searched)
         return await self._ranker.best(servers, query[:_MAX_QUERY_CHARACTERS], limit), missing
+
+    async def skill_tools(self) -> Toolset:
+        return listing.tools if (listing := await self._skill_listing.current()) else Toolset([])
 
     async def _searchable(self, source: Source, listing: Listing | str) -> Searched | str:
         if isinstance(listing, str):
@@ -141,4 +150,6 @@ class Catalog:
         self._shapes.learn(source.entry, tool, arguments, parts, structured)
 
     def _subject(self, source: Source, tool: Tool) -> Subject:
+        if source is SKILLS:
+            return SkillSubject(source, tool, None)
         return Subject(source, tool, self.result_schema(source, tool))
