@@ -1,9 +1,16 @@
 import json
 import socket
+import subprocess
+from subprocess import PIPE
 
 import pytest
 
 from tests.support.daemon import RUNPYD, eventually, python_server, unused_port
+
+MODERN = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
 
 
 def test_lines_that_are_not_requests_are_refused_and_the_rest_goes_on(shim):
@@ -13,14 +20,31 @@ def test_lines_that_are_not_requests_are_refused_and_the_rest_goes_on(shim):
 
 
 def test_piped_requests_are_all_answered_before_the_shim_exits(shared_daemon):
-    meta = {
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    }
-    params = {"name": "run_python", "arguments": {"code": "6 * 7"}, "_meta": meta}
+    params = {"name": "run_python", "arguments": {"code": "6 * 7"}, "_meta": MODERN}
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     answer = json.loads(shared_daemon().cli("run", input=request).stdout)
     assert answer["result"]["structuredContent"]["stdout"] == ["42"]
+
+
+def test_when_the_editor_dies_the_shim_exits_and_its_cell_is_cancelled(shared_daemon):
+    daemon = shared_daemon()
+    params = {
+        "name": "run_python",
+        "arguments": {"code": "while True: pass", "timeout": 120},
+        "_meta": MODERN,
+    }
+    command = [*RUNPYD, "stdio", "--session", "orphaned"]
+    with subprocess.Popen(
+        command, env=daemon.start().env, cwd=daemon.project, stdin=PIPE, stdout=PIPE
+    ) as shim:
+        shim.stdin.write(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
+        )
+        shim.stdin.write(b"\n")
+        shim.stdin.flush()
+        eventually(lambda: (daemon.session("orphaned") or {}).get("cells"))
+    eventually(lambda: daemon.session("orphaned")["state"] == "idle")
+    assert daemon.json("history", "--session", "orphaned")[0]["status"] == "cancelled"
 
 
 def test_a_slow_call_holds_up_no_other_request(shim):

@@ -63,7 +63,9 @@ class Sessions:
 
         async def end(key: _Key) -> None:
             with contextlib.suppress(RunpydError):
-                await self.delete(*key)
+                # A client can claim that any name is temporary. What counts is how the session was made.
+                if (record := await self._services.session_store.find(*key)) and record.temporary:
+                    await self.delete(*key)
 
         if caller.temporary and caller.session and not self._closed:
             self._tasks.spawn(end((str(caller.project or ""), caller.session)))
@@ -157,4 +159,4 @@ class Sessions:
             (each for each in self._live.values() if each.can_give_way), key=lambda each: each.used_at
         )
         for session in idle[: max(0, count - leaving)]:
-            session.hibernate()
+            session.hibernate(urgent=True)

@@ -75,14 +75,15 @@ class Session:
             run.stop(reason)
         return len(self._runs)
 
-    def hibernate(self) -> None:
-        """Give up the sandbox, once its state is safe. The next call brings it back."""
+    def hibernate(self, urgent: bool = False) -> None:
+        """Give up the sandbox once its state is saved; if `urgent`, even where saving it crashes or hangs."""
 
         async def work() -> None:
             async with self._turn:
                 if self._kernel and not self._runs:
                     await self._kernel.checkpointer.flush(_FLUSH_SECONDS)
-                    if not self._unsaved:
+                    saved = self.record.checkpoint_cell == self.record.cells
+                    if (saved or urgent) and not self._unsaved:
                         await self._drop_kernel()
             self.hibernating = False
             self._after_use()

@@ -1,8 +1,10 @@
 """Relays to the daemon on this machine, over its Unix socket. The daemon is started, and restarted, on demand."""
 
 import contextlib
+import select
 import sys
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +16,7 @@ from runpyd.shim import messages
 from runpyd.shim.messages import Message
 
 _REPLAY_ID = "runpyd-reconnect"
+_LAST_ANSWERS_SECONDS = 10
 
 
 class _Link:
@@ -44,9 +47,14 @@ class _Link:
         return True
 
     def finish(self) -> None:
-        """Wait for the open answers, as a client that piped in its requests expects."""
+        """Wait a little for the open answers, as a client that piped in its requests expects."""
+        stdout = select.poll()
+        stdout.register(sys.stdout, 0)
+        deadline = time.monotonic() + _LAST_ANSWERS_SECONDS
         with self._changed:
-            self._changed.wait_for(lambda: not self._waiting)
+            # The poll reports that nobody reads any more. Leaving then cancels the calls.
+            while self._waiting and time.monotonic() < deadline and not stdout.poll(0):
+                self._changed.wait(0.05)
 
     def _read(self) -> None:
         while (line := self._daemon.read_line()) is not None:
