@@ -6,10 +6,11 @@ import secrets
 from collections.abc import Collection
 
 from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runpyd.errors import RunpydError
+from runpyd.server.dashboard.gate import PAGE_PATH, Gate
 from runpyd.settings import Settings
 from runpyd.state import write_atomically
 
@@ -34,8 +35,10 @@ def load_token(settings: Settings) -> str:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings, token: str) -> None:
-        self._app = app
+    """The dashboard is an app apart, with credentials of its own: neither kind opens the other's routes."""
+
+    def __init__(self, app: ASGIApp, dashboard: Gate, settings: Settings, token: str) -> None:
+        self._app, self._dashboard = app, dashboard
         self._authorization = f"bearer {token}".encode()
         own = f"[{settings.host}]" if ":" in settings.host else settings.host
         self._hosts = {name.lower() for name in (*_LOOPBACK, own, *settings.allowed_hosts)} - {
@@ -45,20 +48,21 @@ class Guard:
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._refusal(scope) or self._app
-        await app(scope, receive, send)
+        await self._handler(scope)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> Response | None:
+    def _handler(self, scope: Scope) -> ASGIApp:
         headers = Headers(scope=scope)
         hosts = headers.getlist("host")
         if len(hosts) != 1 or not _names(hosts[0], self._hosts):
             return PlainTextResponse("This Host is not allowed. Add it to RUNPYD_ALLOWED_HOSTS.\n", 421)
         if not all(self._allows_origin(origin.lower()) for origin in headers.getlist("origin")):
             return PlainTextResponse("This Origin is not allowed. Add it to RUNPYD_ALLOWED_ORIGINS.\n", 403)
+        if f"{scope['path']}/".startswith(PAGE_PATH):
+            return self._dashboard
         scheme, _, token = headers.get("authorization", "").partition(" ")
         offered = f"{scheme.lower()} {token.strip()}".encode("latin-1")
         if scope["path"] == HEALTH_PATH or hmac.compare_digest(offered, self._authorization):
-            return None
+            return self._app
         message = "Send the header `Authorization: Bearer TOKEN`. `runpyd token` prints the token.\n"
         return PlainTextResponse(message, 401, {"WWW-Authenticate": 'Bearer realm="runpyd"'})
 

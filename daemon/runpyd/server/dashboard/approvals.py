@@ -1,0 +1,50 @@
+"""Questions as the page shows them, and answers that hold only for what was shown."""
+
+import hashlib
+import json
+from typing import Any
+
+from runpyd.errors import RunpydError
+from runpyd.server.dashboard.texts import excerpt
+from runpyd.server.parts import Parts
+
+_ANSWERS = ("approve", "session", "deny")
+_MAX_CALLS = 1_000_000
+
+
+def questions(parts: Parts) -> list[dict[str, Any]]:
+    return [
+        question
+        | {
+            "digest": _digest(question),
+            "arguments": _rows(question["arguments"]),
+            "others": [_rows(arguments) for arguments in question["others"]],
+        }
+        for question in parts.approvals.pending()
+    ]
+
+
+def answer(parts: Parts, approval_id: str, given: Any) -> None:
+    if not (isinstance(given, dict) and given.get("answer") in _ANSWERS):
+        raise RunpydError(f"Send a JSON object whose `answer` is one of: {', '.join(_ANSWERS)}.")
+    calls = given.get("calls", 1)
+    if type(calls) is not int or not 0 < calls <= _MAX_CALLS:
+        raise RunpydError(f"The number of calls must be a whole number from 1 to {_MAX_CALLS:,}.")
+    question = next((each for each in parts.approvals.pending() if str(each["id"]) == approval_id), None)
+    if not question:
+        raise RunpydError("This question is no longer open. It may have been answered elsewhere.")
+    if given.get("digest") != _digest(question):
+        raise RunpydError("The call changed after it was shown, so nothing was answered. Read it again.")
+    if given["answer"] == "deny":
+        parts.approvals.deny(question["id"])
+    else:
+        parts.approvals.approve(question["id"], calls=calls, session=given["answer"] == "session")
+
+
+def _rows(arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"name": name, **excerpt(value)} for name, value in arguments.items()]
+
+
+def _digest(question: dict[str, Any]) -> str:
+    shown = [question[field] for field in ("id", "server", "tool", "arguments", "session", "project")]
+    return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
