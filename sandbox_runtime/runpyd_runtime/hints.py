@@ -75,7 +75,7 @@ def _missing_key(error: BaseException) -> str | None:
         if isinstance(key, str) and (near := nearest(key, keys)):
             return f"Did you mean the key {near!r}?"
         listed = advice("", keys, "keys")
-        return f"{_UNWRAPPED} {listed}" if key in _ENVELOPE_FIELDS else listed
+        return f"{_UNWRAPPED} {listed}" if key in _ENVELOPE_FIELDS and "content" not in keys else listed
     if not (isinstance(error, AttributeError) and error.name):
         return None
     if error.name in _ENVELOPE_FIELDS and isinstance(error.obj, str | list):

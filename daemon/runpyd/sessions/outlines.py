@@ -20,7 +20,7 @@ class Outlines:
         source, catalog = self._reach.source(server), self._services.catalog
         with speaking_of(source.entry.name):
             tools = await catalog.tools(source)
-        docs = [catalog.doc(source, tool, True) for tool in tools if source.entry.offers(tool.name)]
+        docs = await catalog.docs(source, [tool for tool in tools if source.entry.offers(tool.name)], True)
         return await asyncio.to_thread(
             outline, docs, prefixes_for(source.entry.name, self._services.settings)
         )

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -35,6 +35,9 @@ class Model(BaseModel):
 
     model_config = ConfigDict(extra="allow", populate_by_name=True, protected_namespaces=(), defer_build=True)
 
+    # The fields in which None is sent as null. In the others it means "leave this out".
+    __nullable__: ClassVar[tuple[str, ...]] = ()
+
     def __getitem__(self, key: str) -> Any:
         for name, declared in type(self).model_fields.items():
             if key == (name if declared.alias is None else declared.alias):
@@ -53,23 +56,34 @@ async def call_tool(
 ) -> Any:
     """Call a tool through the daemon, with `arguments` laid over `params`. Only what was set is sent."""
     keys = {name: each.alias for name, each in takes.model_fields.items() if each.alias is not None}
-    given = {}
+    given: dict[str, Any] = {}
     for part in (params, arguments):
-        plain = json.loads(json.dumps({} if part is None else part, allow_nan=False, default=_plain))
+        plain = _as_json({} if part is None else part)
         if not isinstance(plain, dict):
             raise TypeError(
                 f"{tool} takes a {takes.__name__}, a dict or keywords, not a {type(part).__name__}"
             )
-        given |= {keys.get(name, name): value for name, value in plain.items()}
+        given |= {keys.get(str(name), str(name)): value for name, value in plain.items()}
     try:
-        parts = await script.call(server, tool, _plain(takes.model_validate(given)))
+        parts = await script.call(server, tool, _as_json(takes.model_validate(given)))
     except RunpydError as error:
         raise MCPError(str(error)) from None
     values = [part["value"] if "value" in part else _media(part) for part in parts]
     return _typed(values if len(values) > 1 else next(iter(values), None), returns, f"{server}.{tool}")
 
 
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, allow_nan=False, default=_plain))
+
+
 def _plain(value: Any) -> Any:
+    if isinstance(value, Model):
+        return {
+            name if declared.alias is None else declared.alias: getattr(value, name)
+            for name, declared in type(value).model_fields.items()
+            if name in value.model_fields_set
+            and (getattr(value, name) is not None or name in value.__nullable__)
+        } | (value.model_extra or {})
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
     return dict(value) if isinstance(value, Mapping) else to_jsonable_python(value)

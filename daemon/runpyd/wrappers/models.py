@@ -37,6 +37,8 @@ def build_models(tools: Sequence[ToolOutline]) -> Models:
         node.name = name
         for statement, field in zip(_fields(node), model["fields"], strict=True):
             statement.target = ast.Name(field["name"])
+        if nullable := tuple(field["name"] for field in model["fields"] if field["nullable"]):
+            node.body += ast.parse(f"__nullable__ = {nullable!r}").body
     return Models(
         {node.name: node for node in written.values() if node.name in models},
         {
@@ -56,8 +58,6 @@ def _run_library(definitions: dict[str, Any]) -> str:
         untrusted_input=True,
         allow_remote_refs=False,
         skip_root_model=True,
-        collapse_root_models=True,
-        collapse_constrained_root_models_as_annotated=True,
         enum_field_as_literal=LiteralType.All,
         field_constraints=True,
         # With the alias inside Annotated, a type checker expects the field's own name.

@@ -16,7 +16,10 @@ from runpyd.wrappers import names
 REFERENCE = "#/$defs/"
 # What lies beyond these reads as Any: a schema can be endless, or double with each level.
 _DEEPEST = 12
-_MOST_NODES = 3000
+_NODES_PER_FIELD = 1000
+_MOST_NODES = 20_000
+# The library reads bounds as floats, and mypy refuses a vast Literal.
+_EXACT = 2**53
 _BOUNDS = {
     "string": ("minLength", "maxLength"),
     "array": ("minItems", "maxItems"),
@@ -33,6 +36,8 @@ class FieldOutline(TypedDict):
     name: str
     type: Type
     required: bool
+    # None is a value to send. In any other field it means "leave this out".
+    nullable: bool
     default: str | float | None
     description: str
 
@@ -91,17 +96,18 @@ class _Reader:
         self._root, self._taken, self._checks, self._rename = root, taken, checks, rename
         self._known: dict[object, str] = {}
         self._nodes = 0
+        self._node_limit = _MOST_NODES
 
     def root_model(self, name: str) -> str:
         return self._model(schemas.flatten(self._root, self._root), name, 0)
 
     def type_of(self, node: Any, name: str, depth: int) -> Type:
         self._nodes += 1
-        if depth > _DEEPEST or self._nodes > _MOST_NODES:
+        if depth > _DEEPEST or self._nodes > self._node_limit:
             return {}
         schema = schemas.flatten(node, self._root)
         values = schemas.choices(schema)
-        if values and all(value is None or isinstance(value, str | int) for value in values):
+        if values and all(map(_is_literal, values)):
             literals = [value for value in values if value is not None]
             nullable = None in values or schema.get("nullable") is True
             return _union([{"enum": literals}] * bool(literals) + [{"type": "null"}] * nullable)
@@ -120,9 +126,6 @@ class _Reader:
         elif kind == "array":
             items = None if schemas.positional_items(schema) else schema.get("items")
             made["items"] = self.type_of(items, f"{name}Item", depth + 1)
-        for bound in _BOUNDS.get(kind, ()) if self._checks else ():
-            if _is_bound(limit := schema.get(bound), kind):
-                made[bound] = limit
         return made
 
     def _model(self, schema: Schema, name: str, depth: int) -> str:
@@ -138,6 +141,8 @@ class _Reader:
         model = self.models[name] = ModelOutline(fields=[], closed=closed and self._checks)
         spelled = names.field_names(self._rename(list(declared)))
         for (original, node), (key, field) in zip(declared.items(), spelled.items(), strict=True):
+            if depth == 0:  # One vast field must not cost the others their types.
+                self._node_limit = min(self._nodes + _NODES_PER_FIELD, _MOST_NODES)
             flat = schemas.flatten(node, self._root)
             kind = self.type_of(node, name[:150] + (names.pascal_case(key) or "Field"), depth + 1)
             description = flat.get("description")
@@ -145,8 +150,9 @@ class _Reader:
                 FieldOutline(
                     key=key,
                     name=field,
-                    type=kind,
+                    type=kind | _bounds(flat) if self._checks and "type" in kind else kind,
                     required=original in required,
+                    nullable=not kind or {"type": "null"} in kind.get("anyOf", [kind]),
                     default=_default(flat) if self._checks and kind else None,
                     description=description if isinstance(description, str) else "",
                 )
@@ -163,10 +169,23 @@ def _union(members: list[Type]) -> Type:
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
 
-def _is_bound(limit: Any, kind: str) -> bool:
-    if type(limit) not in ((int, float) if kind == "number" else (int,)):
-        return False
-    return bool(abs(limit) < 2**53 and (limit >= 0 or kind in ("integer", "number")))
+def _is_literal(value: Any) -> bool:
+    return value is None or isinstance(value, str) or (isinstance(value, int) and abs(value) < _EXACT)
+
+
+def _bounds(schema: Schema) -> Type:
+    """Those of a field with one type. Inside a list or a union, each bound would become a class of its own."""
+    kinds = schemas.declared_types(schema)
+    if len(kinds) != 1 or schemas.branches(schema):
+        return {}
+    numbers = (int, float) if kinds == ["number"] else (int,)
+    least = -_EXACT if kinds[0] in ("integer", "number") else 0
+    limits = {bound: schema.get(bound) for bound in _BOUNDS.get(kinds[0], ()) if bound in schema}
+    return {bound: each for bound, each in limits.items() if _is_within(each, numbers, least)}
+
+
+def _is_within(limit: Any, numbers: tuple[type, ...], least: int) -> bool:
+    return type(limit) in numbers and bool(least <= limit < _EXACT)
 
 
 def _default(schema: Schema) -> str | float | None:

@@ -9,7 +9,7 @@ import contextlib
 import copyreg
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Coroutine, Mapping
 from typing import Any
 
 from runpyd_runtime.api.proxies import Tool
@@ -45,7 +45,7 @@ class ModelType(type):
 
     @property
     def model_fields(cls) -> dict[str, Any]:
-        """By Python name: `{key, name, type, required, default, description}`."""
+        """By Python name: `{key, name, type, required, nullable, default, description}`."""
         return {field["name"]: field for field in _outline_of_model(cls)["fields"]}
 
     def __manual__(cls) -> str:
@@ -66,7 +66,7 @@ class Model(Record, metaclass=ModelType):
         """Checks names. The daemon checks types, before it sends the call."""
         kind = type(self)
         fields = kind.model_fields
-        super().__init__({fields[name]["key"] if name in fields else name: values[name] for name in values})
+        super().__init__(_by_key(values, fields.values()))
         keys = {field["key"] for field in fields.values()}
         unknown = [key for key in self if key not in keys]
         missing = [name for name, field in fields.items() if field["required"] and field["key"] not in self]
@@ -139,7 +139,17 @@ class Model(Record, metaclass=ModelType):
 
 
 class Wrapper(Tool):
-    """A tool whose results become stand-ins, wherever their shape is known."""
+    """A tool that takes its model's field names, and whose results become stand-ins where their shape is known."""
+
+    def __call__(self, arguments: object = None, /, **keywords: Any) -> Coroutine[Any, Any, Any]:
+        fields = []
+        # If the server cannot be reached, awaiting the call says so.
+        with contextlib.suppress(MCPError):
+            if tool := outline_of(self._server).find(self.__name__):
+                fields = tool["models"][tool["params"]]["fields"]
+        if isinstance(arguments, Mapping):
+            arguments = _by_key(arguments, fields)
+        return super().__call__(arguments, **_by_key(keywords, fields))
 
     def _finish(self, value: Any) -> Any:
         # The call has run, so its result is handed over whatever happens here.
@@ -156,8 +166,8 @@ def model_class(server: str, name: str) -> ModelType:
     return ModelType(name, (Model,), {"__server__": server, "__slots__": (), "__module__": "runtime.servers"})
 
 
-def load_model(kind: ModelType) -> Any:
-    return dict.__new__(kind)  # type: ignore[type-var]
+def load_model(kind: Any) -> Any:
+    return dict.__new__(kind)
 
 
 def class_source(name: str, model: Mapping[str, Any]) -> str:
@@ -169,6 +179,14 @@ def class_source(name: str, model: Mapping[str, Any]) -> str:
         comment = f"  # {' '.join(notes)}" if notes else ""
         lines.append(f"    {field['name']}: {_annotation(field['type'])}{default}{comment}")
     return "\n".join(lines if model["fields"] else [*lines, "    pass"])
+
+
+def _by_key(values: Mapping[str, Any], fields: Collection[Any]) -> dict[str, Any]:
+    """Under the server's keys, and without the None of a field that cannot be null."""
+    keys = {field["name"]: field["key"] for field in fields}
+    never_null = {field["key"] for field in fields if not field["nullable"]}
+    pairs = ((keys.get(name, name), values[name]) for name in values)
+    return {key: value for key, value in pairs if not (value is None and key in never_null)}
 
 
 def _annotation(kind: Mapping[str, Any]) -> str:

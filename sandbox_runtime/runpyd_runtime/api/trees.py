@@ -18,7 +18,7 @@ from runpyd_runtime.api.spelling import advice
 from runpyd_runtime.link import current_permit, host
 
 # Its tools give plain results, as `mcp_<server>` does. Those of the other trees give stand-ins.
-PLAIN_TREE = "mcp.servers"
+_PLAIN_TREE = "mcp.servers"
 # The folders in `__path__` do not exist. They lead `pkgutil` to `Listing`.
 _FOLDER = "/runpyd/wrappers"
 _MODEL_NAME = re.compile(r"[A-Z][A-Za-z0-9]*(Params|Result)[A-Za-z0-9]*")
@@ -82,9 +82,12 @@ class _Members(ModuleType):
         server = self.__server__
         if _MODEL_NAME.fullmatch(name) and (_between_cells() or name in self.__models__()):
             return standins.model_class(server, name)
+        kind = Tool if self.__name__.startswith(_PLAIN_TREE) else standins.Wrapper
         if _between_cells() or host.call("has_tool", server=server, tool=name):
-            return (Tool if self.__name__.startswith(PLAIN_TREE) else standins.Wrapper)(server, name)
-        return None
+            return kind(server, name)
+        # A name that was too long for a file.
+        tool = standins.outline_of(server).find(name)
+        return tool and kind(server, tool["tool"])
 
     def __models__(self) -> list[str]:
         return list(standins.outline_of(self.__server__).models)
@@ -165,7 +168,7 @@ class Listing:
 
 def root_spec(name: str) -> ModuleSpec:
     if Listing not in sys.path_hooks:
-        sys.path_hooks.insert(0, Listing)  # type: ignore[arg-type]
+        sys.path_hooks.insert(0, Listing)
     return _spec(name, Loader(Root), _FOLDER, is_package=True)
 
 
