@@ -7,7 +7,7 @@ import traceback
 from typing import Any, NoReturn
 
 from runpyd_runtime import packages
-from runpyd_runtime.api import display, imports, viewers
+from runpyd_runtime.api import display, imports, skills, viewers
 from runpyd_runtime.checkpoint.restore import restore
 from runpyd_runtime.checkpoint.snapshots import Snapshots
 from runpyd_runtime.limits import prefer_for_oom_kill
@@ -82,8 +82,8 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
             outcome = runner.run(body["cell"], body["code"])
             display.close_shown_figures()
         else:
-            namespace.set_skills(dict(host.call("skills.digests")))
-            outcome = {"lost": restore(namespace, body["root"], body["skip"])}
+            with skills.restoring():
+                outcome = {"lost": restore(namespace, body["root"], body["skip"])}
         if (names := list(namespace.user_values())) != reported_names:
             outcome["names"] = reported_names = names
         runner.streams.flush()

@@ -14,7 +14,7 @@ MAX_NAME_BYTES = 100
 
 # A kernel binds no skill to a name that it predefines, whatever is stored. This list is for the refusal.
 _HELPERS = """
-    MCPError asyncio call_mcp_tool delete_memory delete_skill display get_memory_info json list_memories
+    MCPError PolicyError asyncio call_mcp_tool delete_memory delete_skill display get_memory_info json list_memories
     list_skills load_memory mcp memory_exists run_skill runtime save_memory save_tool update_memory
     call_tool call_tool_sync capability_summary describe_server discovered_servers last_output
     list_loaded_server_metadata list_servers list_servers_sync list_tools list_tools_sync query_tool_docs

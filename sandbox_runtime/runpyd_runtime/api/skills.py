@@ -1,10 +1,10 @@
 """Functions that outlive sessions. They are kept on the host and shared by every editor."""
 
-import threading
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from runpyd_runtime.link import current_permit, host
+from runpyd_runtime.link import host
 from runpyd_runtime.skills.shelf import Skill, shelf
 
 if TYPE_CHECKING:
@@ -13,11 +13,24 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _namespace: "Namespace"
+_restoring = False
 
 
 def attach(namespace: "Namespace") -> None:
     global _namespace
     _namespace = namespace
+
+
+@contextlib.contextmanager
+def restoring() -> Iterator[None]:
+    """A restore runs decorators again. They may use skills, but must not save an old text over a newer one."""
+    global _restoring
+    _namespace.set_skills(dict(host.call("skills.digests")))
+    _restoring = True
+    try:
+        yield
+    finally:
+        _restoring = False
 
 
 def save_tool(func: Function) -> Function:
@@ -27,7 +40,7 @@ def save_tool(func: Function) -> Function:
     """
     from runpyd_runtime.skills.extraction import extract  # Only saving pays for it.
 
-    if isinstance(func, Skill) or _is_restoring():
+    if isinstance(func, Skill) or _restoring:
         return func
     saved = host.call("skills.save", **extract(func, _namespace))
     _namespace.set_skills({**shelf.digests, saved["name"]: saved["digest"]})
@@ -49,11 +62,6 @@ def delete_skill(name: str) -> bool:
     deleted = bool(host.call("skills.delete", name=_checked(name)))
     _namespace.set_skills({each: digest for each, digest in shelf.digests.items() if each != name})
     return deleted
-
-
-def _is_restoring() -> bool:
-    """A restore runs decorators again, and must not put an old text over a newer version."""
-    return current_permit.get(None) is None and threading.current_thread() is threading.main_thread()
 
 
 def _checked(name: str) -> str:

@@ -30,7 +30,7 @@ class _Def(NamedTuple):
     node: FunctionNode
     filename: str
     # As the statement made it, before any decorator. None where only the statement is known.
-    function: FunctionType | None
+    function: Any
 
 
 class _Piece(NamedTuple):
@@ -52,6 +52,11 @@ def extract(function: object, namespace: Namespace) -> dict[str, str]:
             "Write a function that calls it, and save that."
         )
     node = found.node
+    if hasattr(function, "__wrapped__") and (shown := getattr(function, "__name__", node.name)) != node.name:
+        raise MCPError(
+            f"Skill {shown!r} was not saved: a call wrapped it, so no statement holds its source. "
+            "Write the wrapper as an `@decorator` above its `def`."
+        )
     if namespace.is_reserved(node.name) or hasattr(helpers, node.name):
         raise MCPError(f"Skill {node.name!r} was not saved: that name is built in. Rename the function.")
     try:
@@ -114,6 +119,7 @@ class _Writer:
             if (
                 isinstance(node, FunctionNode)
                 and wrappers <= sum(not self._is_save_tool(each) for each in node.decorator_list)
+                and self._namespace.values.get(node.name) is not function
                 # A closure may also merely use a decorated function, which then has a value of its own.
                 and (self._is_named(value, node) or not plain or hasattr(value, "__wrapped__"))
             ):
