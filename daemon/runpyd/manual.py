@@ -15,7 +15,7 @@ the files in /workspace stay for later calls. `asyncio`, `json` and everything b
     await runtime.query_tool_docs("github")            # the docs of all its tools
     await runtime.query_tool_docs("github", tool="create_issue", detail="full")   # with inputSchema
 Also: list_servers(), list_tools(server), describe_server(name), list_loaded_server_metadata().
-Each async helper has a `_sync` twin.
+Each async helper has a `_sync` twin. `help(mcp_github)` prints a server's signatures.
 
 ## Call tools
     text = await mcp_filesystem.read_text_file(path="/project/README.md")

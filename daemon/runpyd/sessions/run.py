@@ -182,7 +182,7 @@ def describe_writes(writes: Iterable[tuple[str, str]]) -> str | None:
     by_tool: dict[str, Counter[str]] = {}
     for tool, outcome in writes:
         if outcome != "failed":
-            by_tool.setdefault(tool, Counter())[outcome] += 1
+            by_tool.setdefault(tool if tool.isprintable() else ascii(tool), Counter())[outcome] += 1
     if not by_tool:
         return None
     lines = [

@@ -55,9 +55,11 @@ class BubblewrapBackend:
         assert self._bwrap
         assert self._filter
         with contextlib.ExitStack() as descriptors:
-            filter_fd = os.memfd_create("seccomp")
+            # A pipe, since not every build of Python has memfd_create.
+            filter_fd, source_fd = os.pipe()
             descriptors.callback(os.close, filter_fd)
-            os.pwrite(filter_fd, self._filter, 0)
+            with open(source_fd, "wb") as source:
+                source.write(self._filter)
             packages, as_root = str(shelf_folder(self._settings.state)), os.geteuid() == 0
             options = command.walls(self._settings, filter_fd, PACKAGES if as_root else packages)
             program = [str(command.PYTHON), *python_arguments]
