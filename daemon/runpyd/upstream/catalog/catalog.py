@@ -110,8 +110,7 @@ class Catalog:
     async def _searchable(self, source: Source, listing: Listing | str) -> Searched | str:
         if isinstance(listing, str):
             return listing
-        self._listings.store_again_if_failed(listing)
-        indexed = await asyncio.shield(listing.indexing)
+        indexed = await self._listings.indexed(listing)
         return indexed if isinstance(indexed, str) else Searched(source, listing, indexed)
 
     def result_schema(self, source: Source, tool: Tool) -> Schema | None:

@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy
 import tokenizers
@@ -11,6 +12,7 @@ import tokenizers
 from runpyd.upstream.catalog.model import TOKENIZER, WEIGHTS
 
 _MOST_TOKENS = 128
+_FLOAT = "<f4"
 
 
 class Encoder:
@@ -31,12 +33,23 @@ class Encoder:
         self._inputs = [each.name for each in self._session.get_inputs()]
         with (folder / WEIGHTS).open("rb") as weights:
             self.identity = hashlib.file_digest(weights, "sha256").hexdigest()
-        self.encode("A model that cannot run fails here, and not in a search.")
+        self._embed("A model that cannot run fails here, and not in a search.")
 
     def knows(self, word: str) -> bool:
         return self._tokenizer.token_to_id(word) is not None
 
-    def encode(self, text: str) -> bytes:
+    def encode(self, weighted_texts: Mapping[str, float]) -> bytes:
+        blend = sum(weight * self._embed(text) for text, weight in weighted_texts.items())
+        return numpy.asarray(blend, _FLOAT).tobytes()
+
+    def similarities(self, text: str, tables: Sequence[bytes]) -> list[float]:
+        """The text's similarity to each vector in the tables, in their order."""
+        query = self._embed(text)
+        vectors = numpy.frombuffer(b"".join(tables), _FLOAT).reshape(-1, len(query))
+        # einsum stays on this thread, where `@` would wake a BLAS pool.
+        return list(numpy.einsum("ij,j->i", vectors, query).tolist())
+
+    def _embed(self, text: str) -> Any:
         """One text at a time: a quantized model's output depends on what else is in the batch."""
         ids = numpy.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], numpy.int64)
         feed = {
@@ -45,13 +58,4 @@ class Encoder:
             "token_type_ids": numpy.zeros_like(ids),
         }
         mean = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0].mean(axis=0)
-        return bytes((mean / numpy.linalg.norm(mean)).astype("<f4").tobytes())
-
-    def similarities(self, text: str, tables: Sequence[bytes]) -> list[list[float]]:
-        """The cosine between the text and each vector of each table."""
-        query = numpy.frombuffer(self.encode(text), "<f4")
-        # einsum stays on this thread, where `@` would wake a BLAS pool.
-        return [
-            numpy.einsum("ij,j->i", numpy.frombuffer(table, "<f4").reshape(-1, len(query)), query).tolist()
-            for table in tables
-        ]
+        return mean / numpy.linalg.norm(mean)

@@ -15,15 +15,16 @@ from runpyd.upstream.errors import UpstreamError
 
 SERVERS_AT_ONCE = 4
 # After this long a slow server gives up its turn, and goes on in the background.
-TURN_SECONDS = 6
-# The longest that a survey waits, however many servers are queued.
-WAIT_SECONDS = 12
+TURN_SECONDS = 5
+# The longest that a survey waits for one server, and for all of them however many are queued.
+PATIENCE_SECONDS = 10
+WAIT_SECONDS = 15
 _RETRY_SECONDS = 30
 
 
 @dataclass(eq=False)
 class _Job:
-    # Done when the server has answered, or has had its turn.
+    # Done when the server has answered, or is no longer waited for.
     turn: "asyncio.Task[None]" = field(init=False)
     outcome: "asyncio.Future[Listing | str]" = field(default_factory=asyncio.Future)
     created_at: float = field(default_factory=time.monotonic)
@@ -48,23 +49,23 @@ class Indexer:
 
     async def survey(self, sources: Sequence[Source]) -> list[Listing | str]:
         """Each server's listing, or why there is none."""
-        jobs = [
-            self._job(source)
-            for source in sources
+        known = [await self._listings.get(source.entry) for source in sources]
+        jobs = {
+            index: self._job(source)
+            for index, source in enumerate(sources)
             # One that runs anyway may have announced a change.
-            if not await self._listings.get(source.entry) or source.connection.state == "connected"
-        ]
-        if awaited := [job for job in jobs if not job.failure]:
+            if not known[index] or source.connection.state == "connected"
+        }
+        if awaited := [job for job in jobs.values() if not job.failure]:
             left = max(job.created_at for job in awaited) + WAIT_SECONDS - time.monotonic()
             await asyncio.wait([job.turn for job in awaited], timeout=max(left, 0))
-        return [await self._listings.get(source.entry) or self._excuse(source) for source in sources]
+        for index in jobs:
+            known[index] = await self._listings.get(sources[index].entry)
+        return [listing or jobs[index].failure or "is still starting." for index, listing in enumerate(known)]
 
     async def ask_again(self, source: Source) -> Listing | str:
         """Waits as long as the server may take to start."""
         return await asyncio.shield(self._job(source, refresh=True).outcome)
-
-    def _excuse(self, source: Source) -> str:
-        return self._jobs[keys_of(source.entry).listing].failure or "is still starting."
 
     def _job(self, source: Source, refresh: bool = False) -> _Job:
         key = keys_of(source.entry).listing
@@ -84,6 +85,7 @@ class Indexer:
         async with asyncio.Semaphore() if running else self._turns:
             self._tasks.spawn(self._ask(job, source, refresh))
             await finishes_within(TURN_SECONDS, job.outcome)
+        await finishes_within(PATIENCE_SECONDS - TURN_SECONDS, job.outcome)
 
     async def _ask(self, job: _Job, source: Source, refresh: bool) -> None:
         connection = source.connection

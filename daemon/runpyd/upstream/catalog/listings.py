@@ -78,9 +78,13 @@ class Listings:
                 self._shapes.forget(entry, old)
         return self._replace(entry, tools)
 
-    def store_again_if_failed(self, listing: Listing) -> None:
-        if listing.indexing.done() and isinstance(listing.indexing.result(), str):
+    async def indexed(self, listing: Listing) -> Indexed | str:
+        """Tries again if it could not be stored before."""
+        if listing.indexing.done():
+            if isinstance(indexed := listing.indexing.result(), Indexed):
+                return indexed
             listing.indexing = self._tasks.spawn(self._index(listing, None, None))
+        return await asyncio.shield(listing.indexing)
 
     async def _load(self, entry: ServerEntry) -> None:
         # A store that fails has logged why, and must not keep a tool from being called.

@@ -58,7 +58,7 @@ class Ranker:
                 scores[listing, position] = scores.get((listing, position), 0) + _RELATED_WEIGHT * score
             if embedded:
                 encoder, tables = embedded
-                scores = _fused(scores, ids, encoder.similarities(query.text, tables))
+                scores = _fused(scores, servers, encoder.similarities(query.text, tables))
             for place, bonus in _named(servers, text):
                 scores[place] = scores.get(place, 0) + bonus
             return _visible(servers, scores, limit)
@@ -79,13 +79,17 @@ class Ranker:
         return words
 
 
-def _fused(by_words: Scores, ids: Sequence[int], cosines: Sequence[Sequence[float]]) -> Scores:
+def _fused(by_words: Scores, servers: Sequence[Searched], cosines: Sequence[float]) -> Scores:
     scale = _WORDS_WEIGHT / (max(by_words.values(), default=0) or 1)
+    places = (
+        (indexed.id, position)
+        for _, listing, indexed in servers
+        for position in range(len(listing.by_position))
+    )
     return {
-        (listing, position): cosine + scale * by_words.get((listing, position), 0)
-        for listing, row in zip(ids, cosines, strict=True)
-        for position, cosine in enumerate(row)
-        if cosine >= _LEAST_COSINE or (listing, position) in by_words
+        place: cosine + scale * by_words.get(place, 0)
+        for place, cosine in zip(places, cosines, strict=True)
+        if cosine >= _LEAST_COSINE or place in by_words
     }
 
 
@@ -93,7 +97,10 @@ def _named(servers: Sequence[Searched], text: str) -> Iterator[tuple[tuple[int, 
     """The tools that the query names, alone or after their server: `git_log`, `git/git_log`, `mcp_git.git_log`."""
     wanted, text = squashed(text), text.strip()
     for source, listing, indexed in servers:
-        for name in {wanted, *map(wanted.removeprefix, _prefixes(source.entry.name, source.alias))}:
+        prefixes = _prefixes(source.entry.name, source.alias)
+        for name in (
+            {wanted, *map(wanted.removeprefix, prefixes)} if wanted.startswith(prefixes) else (wanted,)
+        ):
             for position in listing.positions_by_name.get(name, ()):
                 tool = listing.by_position[position]
                 exact = text == tool.name or (name != wanted and text.endswith(tool.name))

@@ -20,7 +20,7 @@ MOST_FIELDS = 120
 _MOST_NODES = 1500
 _MOST_DEPTH = 8
 _ITEMS_SCANNED = 200
-_ITEMS_READ = 12
+_ITEMS_READ = 8
 
 _MOST_UNIFORM_FIELDS = 24
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
@@ -71,9 +71,9 @@ class _Reader:
         return {"object": {"fields": fields, "optional": [], "values": values}}
 
     def _common_shape(self, items: list[Any], depth: int) -> Shape:
-        if len(items) > 3:
+        if len(items) > _ITEMS_READ:
             unlike = {_outline(item): item for item in _spread(items)}
-            items = [*items[:2], *itertools.islice(unlike.values(), _ITEMS_READ)]
+            items = [*items[:2], *itertools.islice(unlike.values(), 2 * _ITEMS_READ)]
         return _merge_all(self.shape(item, depth + 1) for item in items)
 
     def _keys_are_data(self, record: dict[str, Any]) -> bool:

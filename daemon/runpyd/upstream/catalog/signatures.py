@@ -155,8 +155,7 @@ class _Writer:
         if not declared:
             values = self.annotation(schema.get("additionalProperties"), depth)
             return "dict" if values == "Any" else f"dict[str, {values}]"
-        # Keys that are declared twice on the way down belong to a recursive type.
-        if depth >= self._detail.depth or id(next(iter(declared.values()))) in self._open[:-1]:
+        if depth >= self._detail.depth:
             return "dict"
         entries = []
         for name in list(dict.fromkeys([*needed, *declared]))[: self._detail.keys]:

@@ -32,6 +32,9 @@ def indexed_text(entry: ServerEntry, tool: Tool) -> list[str]:
     ]
 
 
-def embedded_text(entry: ServerEntry, tool: Tool) -> str:
+def embedded_texts(entry: ServerEntry, tool: Tool) -> dict[str, float]:
+    """With their weights. The name and the summary also count alone, so that neither drowns in the whole."""
     server, name = (" ".join(split_name(each[:_SUMMARY])) for each in (entry.name, tool.name))
-    return f"{server}: {name}. {shortened(tool.description, 2 * _SUMMARY)}"
+    whole = f"{server}: {name}. {shortened(tool.description, 2 * _SUMMARY)}"
+    summary = shortened(tool.description, _SUMMARY)
+    return {whole: 0.5} | ({name: 0.25, summary: 0.25} if summary not in ("", name) else {name: 0.5})

@@ -14,7 +14,7 @@ from runpyd.upstream.catalog.keys import digest
 from runpyd.upstream.catalog.listings import Listing
 from runpyd.upstream.catalog.model import Obstacle, model_folder, obstacle
 from runpyd.upstream.catalog.storage import Storage
-from runpyd.upstream.catalog.texts import embedded_text
+from runpyd.upstream.catalog.texts import embedded_texts
 
 if TYPE_CHECKING:
     from runpyd.upstream.catalog.encoder import Encoder
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # Small, so that a daemon that is stopped neither waits long nor loses much.
-_BATCH = 16
+_BATCH = 8
 _WAIT_SECONDS = 3
 
 
@@ -58,11 +58,13 @@ class Vectors:
         encoder = await asyncio.shield(self._loading)
         if isinstance(encoder, Obstacle):
             return None
-        new = [listing for listing in listings if listing not in self._tables]
-        for listing in new:
-            self._tables[listing] = self._tasks.spawn(self._table(encoder, listing))
-        tables = [self._tables[listing] for listing in listings]
-        if tables and (new or patient):
+        tables, waits = [], patient
+        for listing in listings:
+            if not (table := self._tables.get(listing)):
+                table = self._tables[listing] = self._tasks.spawn(self._table(encoder, listing))
+                waits = True
+            tables.append(table)
+        if tables and waits:
             await asyncio.wait(tables, timeout=None if patient else _WAIT_SECONDS)
         return (
             (encoder, [table.result() for table in tables]) if all(table.done() for table in tables) else None
@@ -82,11 +84,11 @@ class Vectors:
             )
 
     async def _table(self, encoder: "Encoder", listing: Listing) -> bytes:
-        def texts_by_digest() -> list[tuple[str, str]]:
-            texts = [embedded_text(listing.entry, tool) for tool in listing.by_position]
+        def texts_by_digest() -> list[tuple[str, dict[str, float]]]:
+            texts = [embedded_texts(listing.entry, tool) for tool in listing.by_position]
             return [(digest(encoder.identity, text), text) for text in texts]
 
-        def encode(batch: list[tuple[str, str]]) -> dict[str, bytes]:
+        def encode(batch: list[tuple[str, dict[str, float]]]) -> dict[str, bytes]:
             return {key: encoder.encode(text) for key, text in batch}
 
         async with self._computing:
