@@ -110,7 +110,7 @@ async def test_queries_as_people_write_them(rig):
 
 async def test_a_query_is_only_text(rig):
     office = rig.source("office", OFFICE)
-    for query in ("", " ", "zzqqx", '"', "*", "name:", "NEAR(", "'; DROP TABLE memory --", "\0\udc00"):
+    for query in ("", " ", "zzqqx", '"', "*", "name:", "NEAR(", "'); SELECT 1 --", "\0\udc00"):
         assert await rig.found(query, office) == []
     assert await rig.found('calendar" OR * ' * 10_000, office) == ["list_calendar_events"]
     with pytest.raises(RunpydError, match="negative"):
