@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from runpyd.caller import Caller
 from runpyd.errors import RunpydError, did_you_mean
+from runpyd.policy import Rulebook
 from runpyd.sessions.services import Services
 from runpyd.upstream.aliases import server_aliases
 from runpyd.upstream.catalog import Source
@@ -46,15 +47,16 @@ class Reach:
 
     def sources(self) -> list[Source]:
         """All of them, to look at. One that is started only to be indexed is stopped again."""
-        return [self._source(name) for name in self.names()]
+        rules = self.policy.rules()
+        return [self._source(name, rules) for name in self.names()]
 
     def source(self, spelling: str) -> Source:
         """One of them, to use."""
-        source = self._source(self._name(spelling))
+        source = self._source(self._name(spelling), self.policy.rules())
         self._services.catalog.keep_running(source)
         return source
 
-    def _source(self, name: str) -> Source:
+    def _source(self, name: str, rules: Rulebook) -> Source:
         if self._only and name not in self._only:
             raise RunpydError(
                 f"Server {name!r} is not among this call's `servers` ({', '.join(sorted(self._only))}). "
@@ -65,7 +67,7 @@ class Reach:
             raise RunpydError(entry.problem or f"Server {name!r} is {entry.state}.")
         with speaking_of(name):
             connection = self._services.upstreams.connection(entry, self._caller, self._session_id)
-        alias, rules = self._aliases[name], self.policy.rules()
+        alias = self._aliases[name]
 
         def denies(tool: Tool) -> bool:
             return (
