@@ -27,6 +27,7 @@ function draw() {
   if (document.hidden) return watch();
   if (pulse) Object.assign(daemon, { home: pulse.home, lead: pulse.now - receivedAt / 1000 });
   const current = Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "overview";
+  const top = scrollY;
   update(document.getElementById("page"), [
     bar(current, waiting),
     h("div.trouble", { role: "alert" }, TROUBLE[link.state] && h("p", null, prose(TROUBLE[link.state]))),
@@ -34,7 +35,7 @@ function draw() {
     footer(pulse),
   ]);
   forgetUnread();
-  watch();
+  watch(scrollY !== top);
 }
 
 function bar(current, waiting) {

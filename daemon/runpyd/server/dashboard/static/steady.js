@@ -4,9 +4,9 @@
 const STEADY_MS = 700;
 let sightings = new Map();
 
-// Call after each drawing, and before acting on a click.
-export function watch() {
-  const before = sightings;
+// Call after each drawing. `scrolled`: it made the page so much shorter that everything slid.
+export function watch(scrolled = false) {
+  const before = scrolled ? new Map() : sightings;
   sightings = new Map();
   for (const element of document.querySelectorAll("[data-steady]")) {
     const { left, top } = element.getBoundingClientRect();

@@ -41,7 +41,7 @@ function resultCard({ runs, calls, result_bytes, shown_bytes }) {
     runs > 0,
     [`Returned by ${count(calls, "call")}`, result_bytes],
     [`Shown from ${count(runs, "run")}`, shown_bytes],
-    "What servers sent, against what runs handed back, over the whole journal.",
+    "Servers’ results, against the text that runs handed back, over the whole journal.",
   );
 }
 
@@ -50,10 +50,10 @@ function comparison(title, measured, whole, shown, note) {
   const largest = Math.max(whole[1], shown[1], 1);
   const bar = ([label, size], name) => [
     h("span", null, label),
-    h("span.track", null, h(name, { vars: { width: size / largest } })),
+    h("span.track", null, size > 0 && h(name, { vars: { width: size / largest } })),
     h("span.right", { title: count(size, "byte") }, bytes(size)),
   ];
-  const figure = !measured ? "nothing measured yet" : kept < 0 ? "more, not less" : "kept out";
+  const figure = !measured ? "nothing measured yet" : kept < 0 ? "added" : "kept out";
   return h(
     "div.card",
     null,
