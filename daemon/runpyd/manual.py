@@ -28,7 +28,10 @@ Names are lower-cased, with `_` for other characters. Write `from_` for an argum
 You get structured content or JSON text as dicts and lists, other text as a str, several blocks as a list,
 and nothing as None. Keys also read as attributes, but dict methods win: write r["items"].
 A failed call raises MCPError; one that the user's policy refuses raises its subclass PolicyError.
-`display(image)` shows you an image that a tool returned.
+`display(x)`, a final expression or `plt.show()` shows you a tool's image, a
+matplotlib figure or a Pillow image. Only the user can add packages: `runpyd packages add pandas matplotlib`.
+`runtime` also has list_resources(server), read_resource(server, uri), list_prompts(server) and
+get_prompt(server, name, arguments).
 
 Filter and aggregate in code, and print only what you need. Long output is cut in the middle;
 `runtime.last_output()` in the next call returns all of it.

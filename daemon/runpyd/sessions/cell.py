@@ -8,12 +8,14 @@ from typing import Any
 from runpyd.errors import RunpydError
 from runpyd.manual import MANUAL
 from runpyd.sessions.broker import Broker
+from runpyd.sessions.gate import Gate
 from runpyd.sessions.kernel import Kernel, KernelDiedError
 from runpyd.sessions.lookups import Lookups
 from runpyd.sessions.outlines import Outlines
 from runpyd.sessions.output import Output, shorten
 from runpyd.sessions.reach import Reach
 from runpyd.sessions.requests import Handlers
+from runpyd.sessions.resources import Resources
 from runpyd.sessions.restore import names_in
 from runpyd.sessions.run import Run
 from runpyd.sessions.services import Services
@@ -79,6 +81,9 @@ class Cell:
             **Lookups(self._services.catalog, reach, self._run).handlers(),
             **Outlines(self._services, reach).handlers(),
             **SkillChanges(self._services.skills).handlers(),
+            **Resources(
+                reach, Gate(self._services, reach.policy, self._run, self._record), self._run
+            ).handlers(),
             "call_tool": broker.call_tool,
             "manual": self._manual,
             "last_output": self._last_output,

@@ -23,6 +23,7 @@ from runpyd.tasks import finishes_within
 from runpyd.upstream.elicitation import CAPABILITY, Elicitations
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
 from runpyd.upstream.remote import NotDeliveredError, Remote
+from runpyd.upstream.resources import METHODS
 from runpyd.upstream.spec import RemoteSpec, StdioSpec
 from runpyd.upstream.stdio import stdio_transport
 from runpyd.upstream.tools import Toolset
@@ -38,13 +39,15 @@ async def _keep_envelope(
     """Take results as they came, and show the SDK a stand-in: it rejects a whole result for one odd part."""
     result = await call_next(message)
     envelopes = _envelopes.get(None)
-    if envelopes is None or message.method not in ("tools/call", "tools/list"):
+    if envelopes is None or message.method not in ("tools/call", "tools/list", *METHODS):
         return result
     if result.get("resultType") == "input_required":
         return result
     envelopes.append(result)
     if message.method == "tools/call":
         return {"resultType": "complete", "content": []}
+    if method := METHODS.get(message.method):
+        return {"resultType": "complete", method.key: [], "ttlMs": 0, "cacheScope": "private"}
     # The SDK reads from the schemas which arguments it must mirror in HTTP headers.
     schemas = [
         {"name": tool["name"], "inputSchema": tool["inputSchema"] | {"type": "object"}}
@@ -156,6 +159,20 @@ class UpstreamClient:
             with self._elicitations.during_call():
                 return await self._request(seconds, lambda client: client.call_tool(name, arguments))
         except MCPError as error:
+            raise UpstreamError(f"answered with an error: {self._shown(error)} (code {error.code})") from None
+        finally:
+            self.calls_in_flight -= 1
+
+    async def read(
+        self, method: str, params: Mapping[str, Any], seconds: float | None
+    ) -> dict[str, Any] | None:
+        """A request about resources or prompts. None if the server does not offer it."""
+        self.calls_in_flight += 1
+        try:
+            return await self._request(seconds, lambda client: METHODS[method].send(client, params))
+        except MCPError as error:
+            if error.code == types.METHOD_NOT_FOUND:
+                return None
             raise UpstreamError(f"answered with an error: {self._shown(error)} (code {error.code})") from None
         finally:
             self.calls_in_flight -= 1

@@ -108,6 +108,18 @@ class Connection:
 
         return await self._use(call_tool)
 
+    async def read(self, method: str, params: dict[str, Any], seconds: float | None) -> dict[str, Any] | None:
+        """A request about resources or prompts. None if the server does not offer it."""
+
+        async def read(client: UpstreamClient) -> dict[str, Any] | None:
+            try:
+                return await client.read(method, params, seconds)
+            except (OutcomeUnknownError, asyncio.CancelledError):
+                self._check_health(client)
+                raise
+
+        return await self._use(read)
+
     def start_afresh(self) -> None:
         """Forget past failures, and connect anew on the next use. Calls under way still get their answers."""
         self._failures, self.last_error = 0, None

@@ -15,6 +15,18 @@ from runpyd_runtime.api.memory import (
     update_memory,
 )
 from runpyd_runtime.api.proxies import UnknownServerError
+from runpyd_runtime.api.resources import (
+    get_prompt,
+    get_prompt_sync,
+    list_prompts,
+    list_prompts_sync,
+    list_resource_templates,
+    list_resource_templates_sync,
+    list_resources,
+    list_resources_sync,
+    read_resource,
+    read_resource_sync,
+)
 from runpyd_runtime.api.skills import delete_skill, list_skills, run_skill, save_tool
 from runpyd_runtime.api.values import Image, MCPError, PolicyError
 from runpyd_runtime.link import host
@@ -52,9 +64,17 @@ __all__ = [
     "discovered_servers",
     "display",
     "get_memory_info",
+    "get_prompt",
+    "get_prompt_sync",
     "last_output",
     "list_loaded_server_metadata",
     "list_memories",
+    "list_prompts",
+    "list_prompts_sync",
+    "list_resource_templates",
+    "list_resource_templates_sync",
+    "list_resources",
+    "list_resources_sync",
     "list_servers",
     "list_servers_sync",
     "list_skills",
@@ -64,6 +84,8 @@ __all__ = [
     "memory_exists",
     "query_tool_docs",
     "query_tool_docs_sync",
+    "read_resource",
+    "read_resource_sync",
     "run_skill",
     "save_memory",
     "save_tool",
