@@ -14,7 +14,7 @@ PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 
 _SYSTEM = (
     *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share", "/nix/store"),
-    *("/etc/ld.so.cache", "/etc/alternatives", "/etc/mime.types"),
+    *("/etc/ld.so.cache", "/etc/alternatives", "/etc/mime.types", "/etc/fonts"),
 )
 _MAYBE_LINKS = ("/bin", "/sbin", "/lib", "/lib64")
 _DROP_ROOT = (

@@ -180,10 +180,8 @@ class Packages:
                 (scratch / "set").rename(self._fetched / (name := os.urandom(6).hex()))
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
-        same_request = wanted.requirements == old.requirements and wanted.versions == old.versions
-        return replace(
-            wanted, versions=versions, sets=(old.sets if same_request else {}) | {str(target): name}
-        )
+        other_targets = old.sets if versions == old.versions else {}
+        return replace(wanted, versions=versions, sets=other_targets | {str(target): name})
 
     def _needed(self, manifest: Manifest) -> set[str]:
         """A module that is already imported goes on loading its parts from the set that it came from."""

@@ -14,7 +14,7 @@ from runpyd.state import StateDir, write_atomically
 class Manifest:
     # By normalized name.
     requirements: dict[str, str] = field(default_factory=dict)
-    # Those of the newest set, with its dependencies.
+    # What each of the sets holds, with the dependencies.
     versions: dict[str, str] = field(default_factory=dict)
     # The name of the set for each target.
     sets: dict[str, str] = field(default_factory=dict)

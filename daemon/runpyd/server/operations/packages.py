@@ -1,5 +1,6 @@
 """Adding, removing and listing the sandbox's packages, with progress as events."""
 
+import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -69,6 +70,7 @@ async def _acquire(pool: Pool, report: Report) -> Sandbox:
             state = await pool.describe()
             if not state["preparing"] or str(error) == state["problem"]:
                 raise
+        await asyncio.sleep(0.1)
 
 
 OPERATIONS = {
