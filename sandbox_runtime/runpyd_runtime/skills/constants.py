@@ -1,17 +1,22 @@
 """Writes plain values as Python expressions."""
 
 import collections
+import dataclasses
 import datetime
 import decimal
 import enum
 import fractions
+import functools
+import inspect
+import keyword
 import logging
 import math
 import pathlib
 import re
+import typing
 import uuid
 from collections.abc import Callable, Iterable
-from types import EllipsisType, GenericAlias, NoneType, UnionType
+from types import EllipsisType, NoneType, UnionType
 from typing import Any
 
 from runpyd_runtime.api.proxies import Server, Tool, mcp_servers
@@ -57,10 +62,14 @@ class Expressions:
         if kind is set and value:
             # Sorted, so that saving the same function again gives the same text.
             return "{" + ", ".join(sorted(map(self.of, value))) + "}"
-        if kind is GenericAlias:
-            return f"{self.of(value.__origin__)}[{self._each(value.__args__) or '()'}]"
-        if kind is UnionType:
-            return " | ".join("None" if each is NoneType else self.of(each) for each in value.__args__)
+        if value is NoneType:
+            return f"{self._refer(type)}(None)"
+        if origin := typing.get_origin(value):
+            return self._annotation(origin, typing.get_args(value))
+        if kind is functools.partial:
+            return self._call(kind, value.func, *value.args, **value.keywords)
+        if (fields := _fields_of(value, kind)) is not None:
+            return self._call(kind, **fields)
         if kind is Server:
             return f"{self._refer(mcp_servers)}[{value.__name__!r}]"
         if kind is Tool:
@@ -72,8 +81,31 @@ class Expressions:
     def _each(self, values: Iterable[object]) -> str:
         return ", ".join(map(self.of, values))
 
-    def _call(self, maker: object, *arguments: object) -> str:
-        return f"{self._refer(maker)}({self._each(arguments)})"
+    def _call(self, maker: object, /, *arguments: object, **keywords: object) -> str:
+        parts = [*map(self.of, arguments)]
+        if all(name.isidentifier() and not keyword.iskeyword(name) for name in keywords):
+            parts += [f"{name}={self.of(each)}" for name, each in keywords.items()]
+        else:
+            parts.append(f"**{self.of(keywords)}")
+        return f"{self._refer(maker)}({', '.join(parts)})"
+
+    def _annotation(self, origin: object, members: tuple[object, ...]) -> str:
+        parts = ["None" if each is NoneType else self.of(each) for each in members]
+        if origin in (UnionType, typing.Union):
+            return " | ".join(parts)
+        return f"{self.of(origin)}[{', '.join(parts)}]" if parts else self.of(origin)
+
+
+def _fields_of(value: Any, kind: type) -> dict[str, object] | None:
+    """Of a dataclass's instance, if passing them to the class is all that it takes to make it again."""
+    if not dataclasses.is_dataclass(kind) or hasattr(kind, "__post_init__"):
+        return None
+    names = [field.name for field in dataclasses.fields(kind)]
+    if set(names) != set(inspect.signature(kind).parameters) or set(getattr(value, "__dict__", ())) - set(
+        names
+    ):
+        return None
+    return {name: getattr(value, name) for name in names}
 
 
 def _as_call(value: Any, kind: type) -> tuple[Any, ...] | None:

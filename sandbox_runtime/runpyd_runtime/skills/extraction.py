@@ -5,6 +5,7 @@ import builtins
 import contextlib
 import importlib.util
 import inspect
+import os
 import sys
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -354,5 +355,10 @@ def _check_module(name: str) -> None:
     with contextlib.suppress(ImportError, ValueError):
         if spec := importlib.util.find_spec(package):
             places = [spec.origin] if spec.origin else list(spec.submodule_search_locations or ())
-    if package == "__main__" or any(place.startswith(_SESSION_FOLDERS) for place in places):
+    if package == "__main__" or any(map(_is_the_sessions, places)):
         raise UnsavableError(f"imports `{package}`, a module that only this session has")
+
+
+def _is_the_sessions(path: str) -> bool:
+    # Python itself may be mounted below one of these folders, but then it is read-only.
+    return path.startswith(_SESSION_FOLDERS) and os.access(os.path.dirname(path), os.W_OK)
