@@ -8,11 +8,12 @@ from runpyd.errors import RunpydError
 from runpyd.settings import Settings
 from runpyd.tasks import Tasks
 from runpyd.upstream.catalog.checks import find_slip, respelled
+from runpyd.upstream.catalog.corpus import Searched
 from runpyd.upstream.catalog.docs import FULL, SUMMARY, Doc, Subject, hit_docs
 from runpyd.upstream.catalog.indexer import Indexer
 from runpyd.upstream.catalog.learning import Shapes
 from runpyd.upstream.catalog.listings import Listing, Listings
-from runpyd.upstream.catalog.ranking import Hit, Ranker, Searched
+from runpyd.upstream.catalog.ranking import Hit, Ranker
 from runpyd.upstream.catalog.schemas import Schema
 from runpyd.upstream.catalog.skills import SKILLS, SkillListing, SkillReader, SkillSubject
 from runpyd.upstream.catalog.source import Source
@@ -83,7 +84,7 @@ class Catalog:
         searched = await self._searchable(source, await self._indexer.ask_again(source))
         if isinstance(searched, str):
             return searched
-        await self._vectors.finish([searched.listing])
+        await self._vectors.finish(searched.listing)
         return searched.listing.tools
 
     async def search(

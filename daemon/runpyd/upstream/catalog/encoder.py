@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +42,10 @@ class Encoder:
         blend = sum(weight * self._embed(text) for text, weight in weighted_texts.items())
         return numpy.asarray(blend, _FLOAT).tobytes()
 
-    def similarities(self, text: str, tables: Sequence[bytes]) -> list[float]:
-        """The text's similarity to each vector in the tables, in their order."""
+    def similarities(self, text: str, table: bytes) -> list[float]:
+        """The text's similarity to each vector in the table, in its order."""
         query = self._embed(text)
-        vectors = numpy.frombuffer(b"".join(tables), _FLOAT).reshape(-1, len(query))
+        vectors = numpy.frombuffer(table, _FLOAT).reshape(-1, len(query))
         # einsum stays on this thread, where `@` would wake a BLAS pool.
         return list(numpy.einsum("ij,j->i", vectors, query).tolist())
 

@@ -5,7 +5,6 @@ import contextlib
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from runpyd.errors import RunpydError
@@ -14,9 +13,8 @@ from runpyd.upstream.catalog.keys import digest, keys_of
 from runpyd.upstream.catalog.learning import Shapes
 from runpyd.upstream.catalog.storage import Storage
 from runpyd.upstream.catalog.texts import INDEX_VERSION, indexed_text
-from runpyd.upstream.catalog.words import squashed
 from runpyd.upstream.spec import ServerEntry
-from runpyd.upstream.tools import Tool, Toolset
+from runpyd.upstream.tools import Toolset
 
 
 class Indexed(NamedTuple):
@@ -34,27 +32,20 @@ class Listing:
     # Where it is in the index, or why it could not be stored.
     indexing: "asyncio.Task[Indexed | str]" = field(init=False)
 
-    @cached_property
-    def by_position(self) -> list[Tool]:
-        return list(self.tools)
-
-    @cached_property
-    def positions_by_name(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
-        for position, tool in enumerate(self.tools):
-            for name in {squashed(tool.name), squashed(tool.alias)}:
-                positions.setdefault(name, []).append(position)
-        return positions
-
 
 class Listings:
     def __init__(self, storage: Storage, shapes: Shapes, tasks: Tasks) -> None:
         self._storage, self._shapes, self._tasks = storage, shapes, tasks
         self._known: dict[str, Listing] = {}
         self._loading: dict[str, asyncio.Task[None]] = {}
+        # By name. It spares each call and search the hashing of every spec.
+        self._last_keys: dict[str, tuple[ServerEntry, str]] = {}
 
     async def get(self, entry: ServerEntry) -> Listing | None:
-        key = keys_of(entry).listing
+        seen, key = self._last_keys.get(entry.name, (None, ""))
+        if seen is not entry:
+            key = keys_of(entry).listing
+            self._last_keys[entry.name] = entry, key
         if key not in self._loading:
             self._loading[key] = self._tasks.spawn(self._load(entry))
         if not self._loading[key].done():

@@ -41,34 +41,34 @@ class Vectors:
 
     def unfinished(self) -> int:
         """How many tools are waiting for their vectors."""
-        return sum(len(listing.by_position) for listing, task in self._tables.items() if not task.done())
+        return sum(len(listing.tools.listing) for listing, task in self._tables.items() if not task.done())
 
-    async def finish(self, listings: Sequence[Listing]) -> None:
-        if self.obstacle():
-            self._loading = None  # The files may have been mended.
-        await self.ready(listings, patient=True)
-
-    async def ready(
-        self, listings: Sequence[Listing], patient: bool = False
-    ) -> "tuple[Encoder, list[bytes]] | None":
-        """The model, and each listing's vectors. Only the search that sets work going waits for it, and briefly."""
+    async def encoder(self) -> "Encoder | None":
+        """The model, which is loaded on first use."""
         if self.obstacle():
             return None
         self._loading = self._loading or self._tasks.spawn(asyncio.to_thread(self._load))
-        encoder = await asyncio.shield(self._loading)
-        if isinstance(encoder, Obstacle):
-            return None
-        tables, waits = [], patient
-        for listing in listings:
-            if not (table := self._tables.get(listing)):
-                table = self._tables[listing] = self._tasks.spawn(self._table(encoder, listing))
-                waits = True
-            tables.append(table)
-        if tables and waits:
-            await asyncio.wait(tables, timeout=None if patient else _WAIT_SECONDS)
-        return (
-            (encoder, [table.result() for table in tables]) if all(table.done() for table in tables) else None
-        )
+        loaded = await asyncio.shield(self._loading)
+        return None if isinstance(loaded, Obstacle) else loaded
+
+    async def of(self, encoder: "Encoder", listings: Sequence[Listing]) -> bytes | None:
+        """Their tools' vectors, if all are ready. Only the search that sets work going waits for it, and briefly."""
+        is_new = any(listing not in self._tables for listing in listings)
+        tables = [self._table(encoder, listing) for listing in listings]
+        if is_new:
+            await asyncio.wait(tables, timeout=_WAIT_SECONDS)
+        return b"".join(table.result() for table in tables) if all(table.done() for table in tables) else None
+
+    async def finish(self, listing: Listing) -> None:
+        if self.obstacle():
+            self._loading = None  # The files may have been mended.
+        if encoder := await self.encoder():
+            await asyncio.shield(self._table(encoder, listing))
+
+    def _table(self, encoder: "Encoder", listing: Listing) -> "asyncio.Task[bytes]":
+        if listing not in self._tables:
+            self._tables[listing] = self._tasks.spawn(self._compute(encoder, listing))
+        return self._tables[listing]
 
     def _load(self) -> "Encoder | Obstacle":
         folder = model_folder(self._settings)
@@ -83,9 +83,9 @@ class Vectors:
                 "Replace or delete that folder, and run `runpyd servers refresh`.",
             )
 
-    async def _table(self, encoder: "Encoder", listing: Listing) -> bytes:
+    async def _compute(self, encoder: "Encoder", listing: Listing) -> bytes:
         def texts_by_digest() -> list[tuple[str, dict[str, float]]]:
-            texts = [embedded_texts(listing.entry, tool) for tool in listing.by_position]
+            texts = [embedded_texts(listing.entry, tool) for tool in listing.tools]
             return [(digest(encoder.identity, text), text) for text in texts]
 
         def encode(batch: list[tuple[str, dict[str, float]]]) -> dict[str, bytes]:
