@@ -23,6 +23,7 @@ def finish(root: str, name: str, shown_as: str) -> bool:
     draft = os.path.join(root, DRAFT)
     # On a read-only mount every sandbox would compile each import anew. A file that fails here still does.
     options = ["-qq", "-d", shown_as, "-x", r"/\.draft/.*/tests/", "--invalidation-mode", "unchecked-hash"]
+    options += ["-j", str(min(4, os.cpu_count() or 1))]
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-m", "compileall", *options, draft]
     subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
     os.rename(draft, os.path.join(root, name))
