@@ -3,6 +3,7 @@
 import keyword
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,85 +13,22 @@ from runpyd.upstream.aliases import plain_alias, tool_aliases
 
 log = logging.getLogger(__name__)
 
-_READING_WORDS = frozenset(
-    [
-        "get",
-        "list",
-        "read",
-        "search",
-        "find",
-        "fetch",
-        "query",
-        "describe",
-        "show",
-        "view",
-        "lookup",
-        "count",
-        "inspect",
-        "browse",
-        "status",
-        "log",
-        "diff",
-        "info",
-        "stat",
-        "stats",
-        "tree",
-    ]
-)
-_WRITING_WORDS = frozenset(
-    [
-        "create",
-        "add",
-        "update",
-        "set",
-        "put",
-        "post",
-        "patch",
-        "write",
-        "edit",
-        "delete",
-        "remove",
-        "drop",
-        "clear",
-        "reset",
-        "move",
-        "rename",
-        "insert",
-        "upsert",
-        "replace",
-        "send",
-        "save",
-        "upload",
-        "download",
-        "publish",
-        "push",
-        "merge",
-        "commit",
-        "apply",
-        "run",
-        "execute",
-        "exec",
-        "start",
-        "stop",
-        "kill",
-        "cancel",
-        "install",
-        "deploy",
-        "mark",
-        "close",
-        "archive",
-        "approve",
-        "submit",
-        "append",
-        "modify",
-        "change",
-        "destroy",
-        "purge",
-        "sync",
-    ]
-)
-# Nouns that make a name a read only at its end: `git_log` reads, `log_event` writes.
+# fmt: off
+_READING_VERBS = frozenset((
+    "get", "list", "read", "search", "find", "fetch", "describe", "show", "view", "lookup", "inspect", "browse",
+))
+# These read only by themselves after a prefix: `git_log` reads, while `log_event` and `truncate_log` write.
 _READING_NOUNS = frozenset(("status", "log", "diff", "info", "stat", "stats", "tree", "count"))
+_WRITING_WORDS = frozenset((
+    "create", "add", "update", "set", "put", "post", "patch", "write", "edit", "delete", "remove", "drop", "clear",
+    "reset", "move", "rename", "insert", "upsert", "replace", "send", "save", "upload", "download", "publish", "push",
+    "merge", "commit", "apply", "run", "execute", "exec", "start", "stop", "kill", "cancel", "install", "deploy",
+    "mark", "close", "archive", "approve", "submit", "append", "modify", "change", "destroy", "purge", "sync",
+    "toggle", "grant", "revoke", "alter", "truncate", "increment", "enable", "disable",
+))
+# fmt: on
+# A first word that this many of a server's tools share, or all of them, is a prefix and not a verb.
+_PREFIX_TOOLS = 3
 
 
 def split_name(name: str) -> list[str]:
@@ -106,6 +44,7 @@ class Tool:
     input_schema: Mapping[str, Any]
     output_schema: Mapping[str, Any] | None
     annotations: Mapping[str, Any]
+    prefixed: bool = False
 
     @cached_property
     def safety(self) -> Literal["safe", "dangerous", "unknown"]:
@@ -115,9 +54,10 @@ class Tool:
         words = split_name(self.name)
         if self.annotations.get("destructiveHint") is True or _WRITING_WORDS.intersection(words):
             return "dangerous"
-        # `query` alone may run any SQL.
-        verbs = _READING_WORDS - _READING_NOUNS - {"query"}
-        reads = verbs.intersection(words[:2]) or (len(words) > 1 and words[-1] in _READING_NOUNS)
+        rest = words[1:] if self.prefixed else []
+        reads = _READING_VERBS.intersection(words[:1] + rest[:1]) or (
+            len(rest) == 1 and rest[0] in _READING_NOUNS
+        )
         return "safe" if reads else "unknown"
 
     @property
@@ -146,7 +86,12 @@ class Toolset:
             else:
                 log.warning("Left out a tool that has no name: %.200r", entry)
         aliases = tool_aliases(self.listing)
-        self._tools = {name: _read_tool(entry, aliases[name]) for name, entry in self.listing.items()}
+        first_words = {name: "".join(split_name(name)[:1]) for name in self.listing}
+        shares, enough = Counter(first_words.values()), max(2, min(_PREFIX_TOOLS, len(first_words)))
+        self._tools = {
+            name: _read_tool(entry, aliases[name], shares[first_words[name]] >= enough)
+            for name, entry in self.listing.items()
+        }
         self._spellings = {plain_alias(name): tool for name, tool in reversed(self._tools.items())}
         self._spellings |= {tool.alias: tool for tool in self._tools.values()} | self._tools
 
@@ -157,7 +102,7 @@ class Toolset:
         return iter(self._tools.values())
 
 
-def _read_tool(entry: Mapping[str, Any], alias: str) -> Tool:
+def _read_tool(entry: Mapping[str, Any], alias: str, prefixed: bool) -> Tool:
     def field(key: str, kind: type) -> Any:
         return entry.get(key) if isinstance(entry.get(key), kind) else None
 
@@ -168,4 +113,5 @@ def _read_tool(entry: Mapping[str, Any], alias: str) -> Tool:
         input_schema=field("inputSchema", dict) or {"type": "object"},
         output_schema=field("outputSchema", dict),
         annotations=field("annotations", dict) or {},
+        prefixed=prefixed,
     )

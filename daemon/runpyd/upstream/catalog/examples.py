@@ -10,19 +10,18 @@ _MOST_NODES = 200
 _MOST_DEPTH = 8
 _MOST_ITEMS = 10
 _LONGEST_TEXT = 200
-# By `format`, or by the last word of the argument's name.
-_TEXTS = {
+_BY_FORMAT = {
     "date": "2025-01-15",
     "date-time": "2025-01-15T12:00:00Z",
-    "time": "12:00:00",
-    "timezone": "UTC",
+    "time": "12:00:00Z",
     "email": "someone@example.com",
     "uri": "https://example.com/",
     "url": "https://example.com/",
     "hostname": "example.com",
     "uuid": "00000000-0000-4000-8000-000000000000",
-    "id": "1",
 }
+# By the last word of the argument's name.
+_BY_NAME = _BY_FORMAT | {"time": "12:00", "timezone": "UTC", "id": "1"}
 _FOLDER_WORDS = ("path", "directory", "dir", "folder", "cwd")
 
 
@@ -69,7 +68,7 @@ class _Inventor:
         word = "".join(split_name(name)[-1:])
         if word in _FOLDER_WORDS:
             return self._folder
-        if known := _TEXTS.get(str(schema.get("format"))) or _TEXTS.get(word):
+        if known := _BY_FORMAT.get(str(schema.get("format"))) or _BY_NAME.get(word):
             return known
         least = int(min(max(_bound(schema, "minLength", 0), 0), _LONGEST_TEXT))
         return "test".ljust(least, "t")[: int(_bound(schema, "maxLength", _LONGEST_TEXT))]
