@@ -77,13 +77,21 @@ def _mark_definitions(node: ast.AST, filename: str) -> None:
         for child in getattr(node, field, ()):
             block.append(child)
             if names := _defined_names(child):
-                values = (tuple(names), filename, child.lineno, child.col_offset)
+                values = (tuple(names), tuple(_names_read(child)), filename, child.lineno, child.col_offset)
                 note = ast.copy_location(ast.Constant(values), child)  # type: ignore[arg-type]
                 block.append(ast.copy_location(ast.Expr(_hook_call(DEFINED_HOOK, child, note)), child))
             else:
                 _mark_definitions(child, filename)
         if block:
             setattr(node, field, block)
+
+
+def _names_read(node: ast.AST) -> set[str]:
+    """The names that a statement reads when it runs, which leaves out the bodies of its functions."""
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Load) else set()
+    later = node.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else []
+    return {name for child in ast.iter_child_nodes(node) if child not in later for name in _names_read(child)}
 
 
 def _defined_names(node: ast.AST) -> list[str]:

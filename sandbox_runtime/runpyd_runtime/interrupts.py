@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from runpyd_runtime.cells import CELL_PREFIX
-from runpyd_runtime.link import Link, host
+from runpyd_runtime.link import Link
 from runpyd_runtime.supervisor import INTERRUPT_SIGNAL
 
 T = TypeVar("T")
@@ -53,10 +53,9 @@ class Interrupts:
 
 
 def stop_threads(threads: Iterable[threading.Thread]) -> None:
-    """Take away the threads' right to make calls, and end those that are running the user's code."""
+    """End those that are running the user's code."""
     frames = sys._current_frames()
     for thread in threads:
-        host.revoked_threads.add(thread)
         stack = _stack(frames.get(thread.ident or 0))
         if any(frame.f_code.co_filename.startswith(CELL_PREFIX) for frame in stack):
             with contextlib.suppress(ImportError):

@@ -83,7 +83,7 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
             display.close_shown_figures()
         else:
             with skills.restoring():
-                outcome = {"lost": restore(namespace, body["root"], body["skip"])}
+                outcome = restore(namespace, body["root"], body["skip"])
         if (names := list(namespace.user_values())) != reported_names:
             outcome["names"] = reported_names = names
         runner.streams.flush()

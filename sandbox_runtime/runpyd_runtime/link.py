@@ -5,31 +5,22 @@ import contextlib
 import itertools
 import os
 import threading
-import weakref
 from collections.abc import Mapping
 from concurrent.futures import Future, InvalidStateError
-from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any
 
 from runpyd_runtime.api.values import MCPError, Record, error_from
+from runpyd_runtime.permits import active_permit
 from runpyd_runtime.supervisor import write_all
 from runpyd_runtime.wire import OUT_OF_MEMORY_STATUS, Frame, Kind, Splitter, WireError, encode
-
-
-class Permit:
-    """A cell's right to make calls. Its tasks inherit it, and lose it when the cell fails."""
-
-    revoked = False
-
-
-current_permit: ContextVar[Permit] = ContextVar("runpyd_permit")
 
 
 class Link:
     def __init__(self) -> None:
         self.jobs: SimpleQueue[Frame] = SimpleQueue()
-        self.revoked_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+        # The threads whose `asyncio.run` is failing, and cancelling its tasks on the way out.
+        self.unwinding: set[int] = set()
         self._pending: dict[int, Future[Any]] = {}
         self._ids = itertools.count(1)
         self._write_lock = threading.RLock()
@@ -66,8 +57,8 @@ class Link:
         return await asyncio.wrap_future(self._request(method, params))
 
     def _request(self, method: str, params: Mapping[str, Any]) -> Future[Any]:
-        permit = current_permit.get(None) or Permit()
-        if permit.revoked or threading.current_thread() in self.revoked_threads:
+        permit = active_permit()
+        if permit.revoked:
             raise MCPError("This task or thread belongs to a cell that was stopped, so it can make no calls.")
         number = next(self._ids)
         future = self._pending[number] = Future()
@@ -80,7 +71,7 @@ class Link:
         def forget(_: object) -> None:
             self._pending.pop(number, None)
             # The daemon settles a failed cell's calls itself, so that it learns how they ended.
-            if future.cancelled() and not permit.revoked:
+            if future.cancelled() and not permit.revoked and threading.get_ident() not in self.unwinding:
                 self.send(Kind.CANCEL, {"id": number})
 
         future.add_done_callback(forget)

@@ -3,8 +3,10 @@
 import __future__
 
 import builtins
+import contextlib
+import marshal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -12,6 +14,9 @@ from runpyd_runtime import cells
 from runpyd_runtime.api import helpers, proxies, skills
 from runpyd_runtime.api.display import show_final_value
 from runpyd_runtime.skills.shelf import Importer, Skill, shelf
+
+_PLAIN = (type(None), bool, int, float, str, bytes, tuple, list, dict, set)
+_INPUT_BYTES = 2**14
 
 
 class Statement(NamedTuple):
@@ -25,6 +30,8 @@ class Definition(NamedTuple):
 
     value: object
     statements: tuple[Statement, ...]
+    # The small, plain variables that the statement read, marshalled as they were then.
+    inputs: Mapping[str, bytes]
 
 
 class Namespace:
@@ -97,7 +104,7 @@ class Namespace:
             name: made for name, made in self.definitions.items() if self.values.get(name) is made.value
         }
 
-    def note_definition(self, name: str, statement: Statement) -> None:
+    def note_definition(self, name: str, statement: Statement, read: Iterable[str]) -> None:
         value = self.values.get(name)
         earlier = self.definitions.get(name)
         statements: tuple[Statement, ...] = (statement,)
@@ -105,11 +112,20 @@ class Namespace:
             # `import xml.dom` and `import xml.sax` both bind `xml`, and both are needed.
             same = _text_of(statement)
             statements = (*(each for each in earlier.statements if _text_of(each) != same), statement)
-        self.definitions[name] = Definition(value, statements)
+        inputs = {}
+        for each in read:
+            if each in self.values and each != name and type(held := self.values[each]) in _PLAIN:
+                with contextlib.suppress(ValueError):
+                    if (
+                        sys.getsizeof(held) <= _INPUT_BYTES
+                        and len(data := marshal.dumps(held)) <= _INPUT_BYTES
+                    ):
+                        inputs[each] = data
+        self.definitions[name] = Definition(value, statements, inputs)
 
-    def _note_definition(self, note: tuple[tuple[str, ...], str, int, int]) -> None:
+    def _note_definition(self, note: tuple[tuple[str, ...], tuple[str, ...], str, int, int]) -> None:
         for name in note[0]:
-            self.note_definition(name, Statement(*note[1:]))
+            self.note_definition(name, Statement(*note[2:]), note[1])
 
 
 def _text_of(statement: Statement) -> str:

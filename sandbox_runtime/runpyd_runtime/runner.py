@@ -12,12 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from types import CodeType
 from typing import Any
 
-from runpyd_runtime import nested_run, tracebacks
+from runpyd_runtime import nested_run, permits, tracebacks
 from runpyd_runtime.api import proxies
 from runpyd_runtime.cells import compile_cell
 from runpyd_runtime.interrupts import Interrupts, interruptible, stop_threads
-from runpyd_runtime.link import Permit, current_permit, host
+from runpyd_runtime.link import host
 from runpyd_runtime.namespace import Namespace
+from runpyd_runtime.permits import Permit, current_permit
 from runpyd_runtime.streams import Streams
 
 _RESERVE_BYTES = 8 * 2**20
@@ -36,6 +37,7 @@ class Runner:
         self._reserve: mmap.mmap | None = None
         self._interrupts.reset()
         nested_run.install()
+        permits.install()
         threading.excepthook = tracebacks.report_thread_failure
         # The kernel's own reader thread would make every fork warn.
         warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning)
@@ -54,14 +56,19 @@ class Runner:
             self.streams.flush()
             os._exit(int(outcome.get("exit_code", bool(outcome))))
         if outcome or self._interrupts.received:
-            permit.revoked = True
-            self._cancel_tasks(older_tasks)
+            permit.revoke()
+            self._cancel_tasks(asyncio.all_tasks(self._loop) - older_tasks)
         if self._interrupts.received:
             stop_threads(set(threading.enumerate()) - older_threads)
             if not self._loop.is_closed():  # Its worker threads may be among those just stopped.
                 self._loop.set_default_executor(ThreadPoolExecutor())
         if unawaited := proxies.take_unawaited():
             outcome["unawaited"] = unawaited
+            # `asyncio.gather(...)` without `await` made tasks, which would run beside the corrected cell.
+            self._cancel_tasks(set(filter(_not_started, asyncio.all_tasks(self._loop) - older_tasks)))
+        pending = asyncio.all_tasks(self._loop)
+        if pending - older_tasks or (pending and permit.revoked):
+            outcome["pending_tasks"] = len(pending)
         self._namespace.forget_stale_definitions()
         return outcome
 
@@ -105,16 +112,16 @@ class Runner:
             }
         return {"error": text}
 
-    def _cancel_tasks(self, older: set[asyncio.Task[Any]]) -> None:
-        """A failed cell's tasks must not wake up in the next one, where the agent is trying again."""
+    def _cancel_tasks(self, tasks: set[asyncio.Task[Any]]) -> None:
+        """They must not wake up in the next cell, where the agent is trying again."""
         self._interrupts.task = None
-        if self._loop.is_closed() or not (tasks := asyncio.all_tasks(self._loop) - older):
+        if self._loop.is_closed() or not tasks:
             return
         for task in tasks:
             task.cancel()
         with contextlib.suppress(BaseException):
             interruptible(self._loop.run_until_complete, asyncio.wait(tasks, timeout=_UNWIND_SECONDS))
-        if asyncio.all_tasks(self._loop) - older:
+        if not all(task.done() for task in tasks):
             # They refuse to end. Only a new loop keeps them from running again.
             self._loop.set_exception_handler(lambda *_: None)
             self._loop = self._new_loop()
@@ -123,3 +130,8 @@ class Runner:
         loop = asyncio.new_event_loop()
         loop.set_exception_handler(tracebacks.report_task_failure)
         return loop
+
+
+def _not_started(task: asyncio.Task[Any]) -> bool:
+    coroutine = task.get_coro()
+    return inspect.iscoroutine(coroutine) and inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -16,8 +17,8 @@ SCENARIOS = {
     "2025-11-25": [*BOTH_ERAS, "server-initialize", "server-session-lifecycle", "ping"],
     "2026-07-28": [*BOTH_ERAS, "http-header-validation", "server-stateless", "caching"],
 }
-# These need tools or prompts that exist only for the suite, and runpyd has one tool.
-NEED_FIXTURES = set()
+# Checks that need a tool or prompts made for the suite, where runpyd has one tool.
+NEEDS_A_FIXTURE = re.compile(r"Not testable: |prompts/list returned JSON-RPC error -32601")
 
 
 def node(tool, *args, env):
@@ -45,8 +46,8 @@ def test_conformance(shared_daemon, url_without_token, tmp_path, version, scenar
     (report,) = tmp_path.rglob("checks.json")
     checks = json.loads(report.read_text())
     assert any(check["status"] == "SUCCESS" for check in checks), done.stdout
-    failed = {check["id"]: check.get("errorMessage") for check in checks if check["status"] == "FAILURE"}
-    assert {name: why for name, why in failed.items() if name not in NEED_FIXTURES} == {}
+    failed = {check["id"]: check.get("errorMessage", "") for check in checks if check["status"] == "FAILURE"}
+    assert {name: why for name, why in failed.items() if not NEEDS_A_FIXTURE.match(why)} == {}
 
 
 @pytest.mark.parametrize(

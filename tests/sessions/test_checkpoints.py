@@ -1,5 +1,6 @@
 """What comes back when a session moves to a new sandbox, and what it is told."""
 
+import contextlib
 import sqlite3
 from contextlib import closing
 
@@ -54,6 +55,30 @@ Pair = collections.namedtuple("Pair", "a b")
 T = TypeVar("T")
 point, pair, unit = Far(-4), Pair(1, 2), Unit.METRE
 
+columns = ["name", "email"]
+Row = collections.namedtuple("Row", columns)
+row = Row("a name", "an address")
+columns.reverse()
+careful = True
+class Job:
+    queue = collections.deque()
+    def go(self, careful=careful): return careful
+early_job = Job()
+class Job:
+    queue = collections.deque()
+    def go(self, careful=careful): return careful
+careful = False
+Job.queue.append(1)
+plugins = {}
+def plugin(cls): return plugins.setdefault(cls.__name__, cls)
+@plugin
+class Plugin: pass
+class ApiError(Exception):
+    def __init__(self, row, why):
+        super().__init__(why)
+        self.row = row
+failure = ApiError(row, "404")
+
 shared = [1]
 alias, holder = shared, {"inner": shared, "own": {}}
 sibling = [holder["own"]]
@@ -83,6 +108,9 @@ checks = {
     "closures share their cell": read() == 2,
     "decorators": handlers == {"all": [handler]} and fib(30) == 832040 and entered == "inside",
     "classes": isinstance(point, Point) and point.norm() == 400 and Point.made == 3 and Point().x == 10,
+    "statements see what they saw": row.name == "a name" and columns[0] == "email" and Job().go() and not careful,
+    "class state": list(Job.queue) == [1] and early_job.go() and plugins == {"Plugin": Plugin},
+    "exceptions": (str(failure), failure.row) == ("404", row),
     "made types": isinstance(pair, Pair) and unit is Unit.METRE and T.__name__ == "T",
     "sharing": alias is shared and holder == {"inner": [1, 2], "own": {"k": 1}},
     "results": issues[0].title == "p crashes" and bool(pattern.match("a")),
@@ -141,6 +169,7 @@ class CrashesOnSave:
 numbers, lock = (n for n in range(3)), threading.Lock()
 fails, crashes, on_save, huge = Fails(), Crashes(), CrashesOnSave(), bytes(129 * 2**20)
 fine = 1
+open("/tmp/scratch", "w").close()
 """
     session.ok(code)
     session.move()
@@ -155,6 +184,7 @@ fine = 1
         "crashes (loading it crashed",
     ):
         assert part in result.notices
+    assert "the files in /tmp (only /workspace is saved)" in result.notices
     assert "on_save (saving it" in result.notices
     assert "huge (over the limit of 128 MiB)" in result.notices
     assert "fine" not in result.notices
@@ -203,11 +233,32 @@ def test_a_damaged_chunk_costs_only_its_name(session):
     assert "Not restored: damaged (ValueError: its stored data is damaged)" in result.notices
 
 
-def test_a_checkpoint_is_taken_while_the_next_cell_runs(session):
-    session.ok("first = 1")
+def test_a_checkpoint_is_taken_while_the_next_queued_cell_runs(session):
+    session.begin("first = 1")
     running = session.begin("print('started')\nwhile True: pass", timeout=100).wait_for_line("started")
     eventually(lambda: session.daemon.session(session.name)["checkpoint_cell"] == 1)
     running.cancel()
+
+
+def test_a_file_that_the_next_cell_overtook_is_named(session):
+    session.begin("import os\nfor name in ('a', 'b'): open(name, 'wb').write(os.urandom(2**25))")
+    crash = (
+        "os.truncate('b', 2**25 - 1)\nwhile not load_memory('go on'): await asyncio.sleep(0.05)\nos._exit(1)"
+    )
+    overtaking = session.begin(crash, timeout=100)
+    eventually(lambda: (session.daemon.session(session.name) or {}).get("checkpoint_cell") == 1)
+    session.ok("save_memory('go on', True)", session="other")
+    assert overtaking.result().status == "error"
+    result = session.run("os.path.getsize('b')")
+    assert result["stdout"] == [str(2**25)] or "/workspace/b" in result.notices.partition("changed them")[2]
+
+
+def test_what_names_share_counts_once_towards_the_limit(session):
+    session.ok(
+        "rows = [[bytes([n]) * 2**20] for n in range(48)]; by_id, copy = dict(enumerate(rows)), rows[:]"
+    )
+    session.move()
+    assert session.value("rows[0] is by_id[0] is copy[0]") is True
 
 
 @pytest.mark.parametrize("backend", BACKENDS[:2])
@@ -221,7 +272,7 @@ def test_a_live_shim_keeps_its_state_through_a_restart_and_a_kill(new_daemon, ba
     for number, shim in enumerate(shims):
         result = shim.run("kept")
         assert result["stdout"] == [str(number)]
-        assert result.notices == "The session was restored in a new sandbox, as its last cell left it."
+        assert result.notices.endswith("in a new sandbox, with the variables and files of its last cell.")
 
     daemon.wait_until_saved("named")
     code = "kept = 9\nawait mcp_odd.create_item(id=1)\nawait mcp_odd.create_and_hang(id=2)"
@@ -244,7 +295,9 @@ def test_a_session_comes_back_after_its_sandbox_is_killed_from_outside(new_daemo
     shim = daemon.shim("--session", "s")
     shim.ok("kept = 1")
     daemon.wait_until_saved("s")
-    psutil.Process(daemon.pid).children(recursive=True)[1].kill()
+    for process in psutil.Process(daemon.pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
     eventually(lambda: daemon.session("s")["state"] == "saved")
     assert shim.run("kept")["stdout"] == ["1"]
 

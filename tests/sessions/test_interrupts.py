@@ -51,7 +51,9 @@ def test_a_cancellation_interrupts_and_runs_finally_blocks(shim):
 @both_kinds_of_backend
 def test_an_interrupt_ends_the_cells_own_children_only(shim):
     shim.ok("import subprocess\nolder = subprocess.Popen(['sleep', '100'])")
-    code = "newer = subprocess.Popen(['sleep', '100'], start_new_session=True)\nprint('started')\nnewer.wait(); older.wait()"
+    code = (
+        "newer = subprocess.Popen(['sleep', '100'], start_new_session=True)\nprint('started')\nolder.wait()"
+    )
     shim.begin(code, timeout=100).wait_for_line("started").cancel()
     assert shim.value("newer.wait(), older.poll()") == (-9, None)
 
@@ -88,8 +90,39 @@ await asyncio.sleep(100)
     )
 
 
+def test_pool_work_of_a_failed_cell_makes_no_call_and_the_pool_stays_usable(shim):
+    code = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+go, pool = threading.Event(), ThreadPoolExecutor(1)
+def write():
+    go.wait()
+    return runtime.call_tool_sync("odd", "create_item")
+running, queued = pool.submit(write), pool.submit(write)
+while not running.running(): pass
+1 / 0
+"""
+    shim.fails(code)
+    outcomes = "go.set(); type(running.exception()).__name__, queued.cancelled(), pool.submit(write).result()"
+    assert shim.value(outcomes) == ("MCPError", True, "create_item")
+
+
+def test_a_gather_without_await_does_not_run_beside_its_correction(shim):
+    gather = "asyncio.gather(*(mcp_odd.create_item() for _ in range(3)))"
+    assert "Never awaited" in shim.run(gather).notices
+    assert "odd.create_item: 3 done" in shim.run(f"await {gather}\n1 / 0").notices
+    left = shim.run("task = asyncio.create_task(asyncio.sleep(100)); await asyncio.sleep(0)")
+    assert "1 unfinished asyncio task will go on" in left.notices
+
+
 def test_an_interrupt_ends_the_cells_spinning_threads(shim):
-    code = "import threading\ndef spin():\n while True: pass\n(t := threading.Thread(target=spin)).start()\nawait asyncio.to_thread(spin)"
+    code = """
+import threading
+def spin():
+    while True: pass
+(t := threading.Thread(target=spin)).start()
+await asyncio.to_thread(spin)
+"""
     assert shim.run(code, timeout=0.5).status == "timeout"
     assert shim.value("t.join(); await asyncio.to_thread(runtime.list_servers_sync)") == ("demo", "odd")
 

@@ -172,6 +172,28 @@ def test_a_repeated_resume_does_not_run_the_cell_again(guarded):
     assert writes(guarded) == ["1"]
 
 
+def test_a_cell_that_ends_while_its_client_is_away_has_its_writes_reported(guarded):
+    guarded.write_settings('[policy]\nask = ["odd/create_item"]')
+    shim = guarded.shim("--session", "away", modern=True, greet=False)
+    shim.capabilities = {"elicitation": {"form": {}}}
+    code = """
+await mcp_odd.create_slowly(id=1)
+held = asyncio.create_task(mcp_odd.create_item(id=2))
+await asyncio.sleep(2)
+"""
+    call = {"name": "run_python", "arguments": {"code": code}}
+    paused = shim.request("tools/call", call).response()["result"]
+    assert "odd.create_slowly: 1 done" in shim.run("pass").notices
+    replies = {key: {"action": "accept"} for key in paused["inputRequests"]}
+    late = shim.request(
+        "tools/call", call | {"requestState": paused["requestState"], "inputResponses": replies}
+    )
+    assert "make the same call again" in late.result().notices
+    assert "needs approval" in shim.fails("await held")
+    assert writes(guarded) == ["1"]
+    shim.ok("await mcp_odd.create_item(id=2)")
+
+
 def test_the_clock_stops_and_approving_twice_gives_one_write(guarded):
     shim = guarded.shim("--session", "clock")
     shim.ok("await mcp_odd.get_pid()")

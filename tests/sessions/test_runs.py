@@ -40,9 +40,11 @@ for _ in range(3):
     assert shim.run(code).notices == ""
     failed = shim.run(f"{code}await asyncio.gather(mcp_odd.create_slowly(), mcp_odd.get_protocol_error())")
     assert failed.notices.endswith("odd.create_item: 3 done; odd.create_slowly: 1 done")
+    in_main = "async def main(): await asyncio.gather(mcp_odd.create_slowly(), mcp_odd.get_protocol_error())"
+    assert shim.run(f"{in_main}\nasyncio.run(main())").notices.endswith("odd.create_slowly: 1 done")
     timed_out = shim.run(f"{code}await mcp_odd.create_and_hang()", timeout=2)
     assert timed_out.notices.endswith("odd.create_item: 3 done; odd.create_and_hang: 1 unknown")
-    assert timed_out.notices in timed_out.text
+    assert timed_out["notices"][-1] in timed_out.text
     shim.begin(f"{code}print('started')\nawait asyncio.sleep(100)", timeout=100).wait_for_line(
         "started"
     ).cancel()

@@ -50,7 +50,9 @@ def test_spellings(name, alias):
     ("name", "annotations", "writes"),
     [
         ("list_issues", {}, False),
-        ("github_getIssue", {}, False),
+        ("git_getIssue", {}, False),
+        ("rotate_log", {}, True),
+        ("share_read_access", {}, True),
         ("git_log", {}, False),
         ("log_event", {}, True),
         ("get_or_create", {}, True),
@@ -61,4 +63,5 @@ def test_spellings(name, alias):
     ],
 )
 def test_a_tool_writes_unless_it_is_known_to_read(name, annotations, writes):
-    assert Toolset([{"name": name, "annotations": annotations}]).find(name).writes is writes
+    others = [{"name": "git_add"}, {"name": "git_reset"}]
+    assert Toolset([{"name": name, "annotations": annotations}, *others]).find(name).writes is writes

@@ -131,8 +131,11 @@ def test_a_hung_server_is_replaced_and_a_slow_tool_is_only_cancelled(odd):
     assert shim.run("await mcp_mine.get_nothing_ever()", timeout=0.5).status == "timeout"
     assert shim.value("await mcp_mine.get_pid()") == [pid]
     assert "cancelled" in ledger()
-    assert shim.run("await mcp_mine.freeze()", timeout=0.5).status == "timeout"
-    assert shim.value("await mcp_mine.get_pid()") != [pid]
+    assert "No answer had come from mine.freeze" in shim.run("await mcp_mine.freeze()", timeout=0.5).notices
+    # While nobody needs it, it may take as long as it likes.
+    shim.ok("await asyncio.sleep(3.5)")
+    assert is_alive(pid)
+    assert "had stopped answering, so it was restarted" in shim.run("await mcp_mine.get_pid()").notices
     eventually(lambda: not is_alive(pid))
 
 

@@ -110,7 +110,7 @@ class Pool:
         while len(self._warm) > spare:
             self._destroy(self._warm.pop())
         # The first launch also shows which backend works, so it happens even with no pool.
-        wanted = len(self._waiters) + max(spare, not self._first_launch.is_set())
+        wanted = max(len(self._waiters) + spare, not self._first_launch.is_set())
         room = (
             self._settings.max_sandboxes - len(self._in_use) - len(self._warm) - self._starting - self._ending
         )

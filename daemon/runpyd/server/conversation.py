@@ -50,12 +50,22 @@ class _Conversation(Watcher):
             self._news.set()
         return self._can_ask
 
+    def take_reply(self, reply: object) -> None:
+        assert self.asked
+        if not isinstance(reply, types.ElicitResult):
+            self.asked.answer("cancel", {})
+            return
+        self.asked.answer(reply.action, reply.content or {})
+        if reply.action == "accept" and self._run.done():
+            late = "The user answered only after the cell had ended. If that approved a call, make the same call again."
+            self._run.result().notices.append(late)
+
     def abandon(self) -> None:
         self._run.cancel()
 
     async def attend(self, context: Context) -> RunResult | Question:
         """Serve one request: until the result, or until a question that ends the request."""
-        self._can_ask = _shows_forms(context)
+        self._can_ask, self.listening = _shows_forms(context), True
         wants_progress = (context.meta or {}).get("progress_token") is not None
         progress = ProgressWatcher(context.session.report_progress) if wants_progress else None
         self._progress = progress or Watcher()
@@ -68,7 +78,7 @@ class _Conversation(Watcher):
             self.abandon()
             raise
         finally:
-            self._progress = Watcher()
+            self._progress, self.listening = Watcher(), False
             if progress:
                 progress.stop()
 
@@ -115,12 +125,7 @@ class Conversations:
             conversation = _Conversation(start, self._tasks)
         elif resumed := self._parked.pop(params.request_state or "", None):
             conversation = resumed
-            reply = (params.input_responses or {}).get(_KEY)
-            assert conversation.asked
-            if isinstance(reply, types.ElicitResult):
-                conversation.asked.answer(reply.action, reply.content or {})
-            else:
-                conversation.asked.answer("cancel", {})
+            conversation.take_reply((params.input_responses or {}).get(_KEY))
         else:
             error = "This call was already resumed, or has expired. Its code was not run again: see `runpyd history`."
             return RunResult("error", error=error)

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,6 +45,8 @@ class Broker:
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
         self._sent: set[asyncio.Task[Any] | None] = set()
         self._closed = False
+        # How many calls of each tool are waiting for their server.
+        self.awaited: Counter[str] = Counter()
 
     def close(self) -> set[asyncio.Task[Any]]:
         """Send nothing more. Returns the tasks of the writes that are already on their way."""
@@ -54,6 +57,8 @@ class Broker:
         source = self._reach.source(server)
         with speaking_of(source.entry.name):
             tools = await self._catalog.live_tools(source)
+        if source.connection.take_restart():
+            self._run.notice(f"Server {source.entry.name!r} had stopped answering, so it was restarted.")
         resolved = await self._reach.tool(source, tool, tools)
         label = f"{source.entry.name}.{resolved.name}"
         with self._journalling_refusal(source, resolved):
@@ -108,6 +113,7 @@ class Broker:
         def on_sending() -> None:
             nonlocal sent
             sent = True
+            self.awaited[label] += 1
             if tool.writes:
                 self._sent.add(asyncio.current_task())
                 self._run.writes[label, "unknown"] += 1
@@ -131,6 +137,7 @@ class Broker:
             call.outcome = "failed"
             raise
         finally:
+            self.awaited[label] -= sent
             if not sent:
                 call.outcome = "failed"
             elif tool.writes:

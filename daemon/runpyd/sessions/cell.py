@@ -45,6 +45,8 @@ class Cell:
         broker = Broker(services, run, record, reach)
 
         def cancel_calls() -> None:
+            if awaited := sorted(+broker.awaited):
+                run.notice(f"No answer had come from {', '.join(awaited):.300}.")
             broker.close()
             self._cancel_requests()
 
@@ -110,6 +112,11 @@ class Cell:
             self._services.session_store.save(self._record, "names")
         if isinstance(unawaited := report.get("unawaited"), list):
             run.notice(f"Never awaited, so never called: {', '.join(map(str, unawaited)):.300}. Add `await`.")
+        if isinstance(pending := report.get("pending_tasks"), int):
+            run.notice(
+                f"{pending} unfinished asyncio task{'s' * (pending != 1)} will go on, and may call tools, during "
+                "the next cell that awaits. Await or cancel them before you repeat their work."
+            )
         if isinstance(code := report.get("exit_code"), int):
             run.exit_code = code % 256
         self._finish(None if report.get("error") is None else str(report["error"]))

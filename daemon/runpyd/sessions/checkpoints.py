@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _BURST, _CREDIT_PER_SECOND, _PAUSE_SECONDS = 8, 1.0, 0.25
 # Small snapshots may overlap, so that none is skipped just because the last is still being written.
 _OVERLAP, _SMALL_SECONDS = 3, 0.25
-_GIVE_UP_SECONDS = 120
+_GIVE_UP_SECONDS = 300
 _MAX_BYTES = MAX_VARIABLE_BYTES + MAX_FILE_BYTES + 32 * MIB
 _MAX_CHUNKS = 100_000
 
@@ -57,6 +57,11 @@ class Checkpointer:
         """Something did not load, so have everything sent again."""
         self._known.clear()
 
+    def save_before_long_run(self) -> None:
+        """Credit or not: the next chance may be an hour away."""
+        if self._due:
+            self._request()
+
     def cell_started(self) -> None:
         self._idle = False
         if self._timer:
@@ -71,7 +76,7 @@ class Checkpointer:
         self.cell_started()
         await self.finish(seconds)
         if not self._sandbox.ended.done():
-            await self._request()
+            self._request()
             await self.finish(seconds)
 
     async def finish(self, seconds: float) -> None:
@@ -123,21 +128,20 @@ class Checkpointer:
         cost = 1 if small else min(_BURST, 5 * slowest * _CREDIT_PER_SECOND + 1)
         if self._timer:
             self._timer.cancel()
-        pause = 0 if self._credit >= cost else _PAUSE_SECONDS
-        self._timer = asyncio.get_running_loop().call_later(
-            pause, lambda: self._tasks.spawn(self._take(cost))
-        )
+        if self._credit >= cost:
+            self._take(cost)  # At once, ahead of any cell that is queued.
+        else:
+            self._timer = asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._take, cost)
 
-    async def _take(self, cost: float) -> None:
-        if self._idle and self._due:
-            self._credit = max(0, self._credit - cost)
-            await self._request()
+    def _take(self, cost: float) -> None:
+        self._credit = max(0, self._credit - cost)
+        self._request()
 
-    async def _request(self) -> None:
+    def _request(self) -> None:
         self._due = False
         number = next(self._ids)
         self._snapshots[number] = _Snapshot(self._record.cells)
-        await self._sandbox.send(Kind.CHECKPOINT, {"id": number, "known": list(self._known)})
+        self._tasks.spawn(self._sandbox.send(Kind.CHECKPOINT, {"id": number, "known": list(self._known)}))
 
     async def _add(self, snapshot: _Snapshot, body: dict[str, Any], blob: bytes) -> None:
         snapshot.needed.update(_digests(body.get("keep", [])))

@@ -12,7 +12,6 @@ from runpyd.sessions.questions import Question
 from runpyd.sessions.run import Run
 from runpyd.sessions.services import Services
 from runpyd.store.sessions import SessionRecord
-from runpyd.tasks import finishes_within
 from runpyd.upstream.catalog import Source
 from runpyd.upstream.tools import Tool
 
@@ -91,12 +90,17 @@ class Gate:
             return "decline", {}
         try:
             with self._run.clock_stopped():
-                outcomes: list[asyncio.Future[Any]] = [reply, self._run.finished]
-                await asyncio.wait(outcomes, timeout=self._seconds, return_when=asyncio.FIRST_COMPLETED)
+                await self._wait_for_person(reply)
         finally:
             self._nobody_answers |= not reply.done()
             answer("cancel", {})
         return reply.result()
+
+    async def _wait_for_person(self, answer: asyncio.Future[Any]) -> None:
+        # Not past the end of the cell: no result would be left to mention the call.
+        await asyncio.wait(
+            [answer, self._run.finished], timeout=self._seconds, return_when=asyncio.FIRST_COMPLETED
+        )
 
     async def _get_approval(
         self, subject: Subject, line: _Line, arguments: dict[str, Any], rule: str
@@ -138,7 +142,7 @@ class Gate:
                     )
                     if question := self._approvals.question(approval):
                         run.ask(question)
-                    await finishes_within(self._seconds, approval.answer)
+                    await self._wait_for_person(approval.answer)
             finally:
                 approval.waiting = []
         if approval.answer.done():

@@ -84,6 +84,12 @@ async def start_kernel(services: Services, record: SessionRecord, run: Run) -> t
         if lost:
             checkpointer.distrust_stored_chunks()
         notice = _notice(record, names, lost if isinstance(lost, dict) else {}, restored=True)
+        unsettled = outcome.get("unsettled")
+        if isinstance(unsettled, list) and unsettled and record.checkpoint_cell < record.cells:
+            files = ", ".join(map(str, unsettled))
+            notice = (
+                f"{notice} These files may have been saved while the next cell changed them: {files:.600}."
+            )
         record.names = names
         return kernel, notice
     raise RunpydError(
@@ -116,7 +122,7 @@ def _notice(record: SessionRecord, names: list[str], lost: Mapping[str, Any], re
             f"last cell: what {later} did to variables and files is lost."
         )
     else:
-        state = "The session was restored in a new sandbox, as its last cell left it."
+        state = "The session was restored in a new sandbox, with the variables and files of its last cell."
     if not reasons:
         return state
     by_reason: dict[str, list[str]] = {}

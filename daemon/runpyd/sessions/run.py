@@ -54,6 +54,9 @@ class RunResult:
 class Watcher:
     """Follows a run while a client waits for it. This one ignores everything."""
 
+    # False while the client is away with a question, and may never come back for the result.
+    listening = True
+
     async def output(self, stream: str, data: bytes) -> None:
         """The sandbox is not read while this waits."""
 

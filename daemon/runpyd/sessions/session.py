@@ -63,7 +63,7 @@ class Session:
                 result = await self._submit(request, caller, watcher)
             else:
                 result = await self._collect(request, watcher)
-            if self.record.notices:
+            if self.record.notices and watcher.listening:
                 result.notices[:0], self.record.notices = self.record.notices, []
                 self._save("notices")
             return result
@@ -138,6 +138,8 @@ class Session:
             run.stop("cancelled")
             run.finished.add_done_callback(lambda _: self._report_unheard(run))
             raise
+        if not watcher.listening:
+            self._report_unheard(run)
         return run.take_result(settings.max_output)
 
     async def _collect(self, request: RunRequest, watcher: Watcher) -> RunResult:
@@ -196,6 +198,8 @@ class Session:
                 await starting
         if not (kernel := self._kernel) or run.stopping.done():
             raise RunpydError("The run was stopped before it began.")
+        if run.request.background:
+            kernel.checkpointer.save_before_long_run()
         await Cell(self._services, self.record, kernel, run, self._previous_output).execute(reach)
         self._previous_output = run.output
         if kernel.died.done():
@@ -234,7 +238,7 @@ class Session:
 
     def _report_unheard(self, run: Run) -> None:
         if writes := describe_writes(run.writes.elements()):
-            self.tell_next_caller(f"The previous call was cancelled. {writes}")
+            self.tell_next_caller(f"An earlier call was cancelled or left unanswered. {writes}")
 
     def _mention_uncollected(self, replacing: bool) -> None:
         if stored := self.record.background_result:

@@ -133,7 +133,7 @@ class UpstreamClient:
         said = str(self.stderr)
         return f"{reason}. The end of its stderr:\n{said}" if said else f"{reason.rstrip('.')}."
 
-    async def list_tools(self, seconds: float) -> Toolset:
+    async def list_tools(self, seconds: float | None) -> Toolset:
         listing: list[Any] = []
         cursors: set[str] = set()
         params = None

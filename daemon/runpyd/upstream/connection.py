@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 from runpyd.settings import Settings
-from runpyd.tasks import Tasks
+from runpyd.tasks import Tasks, finishes_within
 from runpyd.upstream.client import UpstreamClient
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
 from runpyd.upstream.oauth.sign_in import SignIn
@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 CRASH_LIMIT = 5
 COOL_DOWN_SECONDS = 30
 _FIRST_BACKOFF_SECONDS = 0.2
-_HEALTH_CHECK_SECONDS = 3
+# How long a new call waits for a silent server before replacing it; longer if other calls still wait for it.
+_SILENT_SECONDS, _SILENT_BUT_AWAITED_SECONDS = 3, 120
 # A server that is slow to start gives up its turn after this long, so that it holds nobody up.
 _TURN_SECONDS = 5
 
@@ -56,7 +57,8 @@ class Connection:
         self._tools: tuple[UpstreamClient, int, Toolset] | None = None
         self._legacy = False
         self._failures = self._fresh_starts = 0
-        self._failed_at = self._used_at = 0.0
+        self._failed_at = self._used_at = self._checking_since = 0.0
+        self._restarted = False
         self._users = 0
         self._idle_timer: asyncio.TimerHandle | None = None
 
@@ -120,6 +122,11 @@ class Connection:
 
         return await self._use(read)
 
+    def take_restart(self) -> bool:
+        """True once after a silent server was replaced."""
+        restarted, self._restarted = self._restarted, False
+        return restarted
+
     def start_afresh(self) -> None:
         """Forget past failures, and connect anew on the next use. Calls under way still get their answers."""
         self._failures, self.last_error = 0, None
@@ -151,8 +158,13 @@ class Connection:
             return await request(await self._connected())
 
     async def _connected(self) -> UpstreamClient:
-        if self._checking:
-            await asyncio.wait([self._checking])
+        if (checking := self._checking) and (client := self._client):
+            # Nobody ends a silent server until it is wanted again: it may be finishing a long write.
+            answered = await finishes_within(0 if client.calls_in_flight else _SILENT_SECONDS, checking)
+            overdue = time.monotonic() - self._checking_since > _SILENT_BUT_AWAITED_SECONDS
+            if not answered and not client.ended.done() and (overdue or not client.calls_in_flight):
+                self._restarted = True
+                client.end("stopped answering")
         if self._client and not self._client.ended.done():
             return self._client
         # In a task of its own, so that a caller's time-out does not waste a slow start.
@@ -250,18 +262,14 @@ class Connection:
 
         async def check() -> None:
             try:
-                # With other calls under way, a server that works on one at a time would only seem hung.
-                if not client.calls_in_flight:
-                    await client.list_tools(_HEALTH_CHECK_SECONDS)
-            except (NotDeliveredError, SignInError):
-                pass  # The first has retired the client. The second is an answer.
+                await client.list_tools(None)
             except UpstreamError:
-                client.end("stopped answering")
+                pass  # An error is an answer too, or else the connection has ended.
             finally:
                 self._checking = None
 
         if not (self._checking or client.ended.done()):
-            self._checking = self._tasks.spawn(check())
+            self._checking, self._checking_since = self._tasks.spawn(check()), time.monotonic()
 
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:

@@ -15,7 +15,8 @@ from typing import Any
 from runpyd_runtime.api.proxies import Tool
 from runpyd_runtime.api.spelling import advice
 from runpyd_runtime.api.values import MCPError, Record
-from runpyd_runtime.link import Permit, current_permit, host
+from runpyd_runtime.link import host
+from runpyd_runtime.permits import Permit, current_permit
 
 _outlines: dict[str, tuple[Permit | None, "Outline"]] = {}
 

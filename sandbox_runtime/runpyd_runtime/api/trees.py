@@ -15,7 +15,8 @@ from typing import Any
 from runpyd_runtime.api import manuals, standins
 from runpyd_runtime.api.proxies import Tool, mcp_servers
 from runpyd_runtime.api.spelling import advice
-from runpyd_runtime.link import current_permit, host
+from runpyd_runtime.link import host
+from runpyd_runtime.permits import current_permit
 
 # Its tools give plain results, as `mcp_<server>` does. Those of the other trees give stand-ins.
 _PLAIN_TREE = "mcp.servers"

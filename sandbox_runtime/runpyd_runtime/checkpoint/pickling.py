@@ -59,6 +59,15 @@ class SessionPickler(pickle.Pickler):
             return NotImplemented if self.is_reference(value) else self._reduce_function(value)
         if id(value) in self._defined and getattr(value, "__module__", None) == "__main__":
             return load_name, (self._defined[id(value)],)
+        if isinstance(value, type) and value.__module__ == "__main__":
+            # Its statement was run again. Better that its instances join the new class than that they are lost.
+            current = vars(sys.modules["__main__"]).get(value.__qualname__)
+            if isinstance(current, type) and self._defined.get(id(current)) == value.__qualname__:
+                return load_name, (value.__qualname__,)
+        kind: Any = type(value)
+        if kind.__module__ == "__main__" and kind.__reduce__ is BaseException.__reduce__:
+            # Plain pickle calls __init__ with `args`, which few custom exceptions accept.
+            return load_exception, (kind, value.args), vars(value)
         return NotImplemented
 
     def _reduce_function(self, function: FunctionType) -> tuple[Any, ...]:
@@ -106,6 +115,10 @@ def _codes_in(filename: str) -> list[CodeType]:
 
 def load_name(name: str) -> Any:
     return getattr(sys.modules["__main__"], name)
+
+
+def load_exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+    return kind.__new__(kind, *arguments)
 
 
 def load_cell() -> CellType:

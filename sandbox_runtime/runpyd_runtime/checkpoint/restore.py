@@ -1,10 +1,11 @@
 """Brings a checkpoint back, step by step. A step that fails costs only its own names."""
 
 import ast
+import contextlib
 import functools
 import json
 import pickle
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from runpyd_runtime import cells, packages
@@ -21,15 +22,15 @@ class _Step(NamedTuple):
     run: Callable[[], None]
 
 
-def restore(namespace: Namespace, root: list[str], skip: Collection[str]) -> dict[str, str]:
-    """Returns what did not come back, with reasons. `skip` names steps that killed an earlier attempt."""
+def restore(namespace: Namespace, root: list[str], skip: Collection[str]) -> dict[str, Any]:
+    """Reports what was `lost` and why, and `unsettled` files. `skip` names steps that killed an earlier attempt."""
     try:
         with open_chunks(root) as stream:
             manifest = json.load(stream)
         if manifest["format"] > FORMAT:
             raise ValueError("a newer runpyd wrote it")
     except Exception as error:
-        return {_WHOLE: str(error)}
+        return {"lost": {_WHOLE: str(error)}}
     lost: dict[str, str] = manifest["unsaved"]
     for filename, source in manifest["sources"].items():
         cells.remember_source(filename, source)
@@ -43,19 +44,27 @@ def restore(namespace: Namespace, root: list[str], skip: Collection[str]) -> dic
             lost.update(dict.fromkeys(step.names, "loading it crashed or hung"))
         else:
             waiting.append(step)
-    # A class may need a variable, and a variable a class. Go round until no step gets any further.
-    while waiting:
-        failed = [step for step in waiting if not _try(step, lost)]
-        if len(failed) == len(waiting):
-            break
+    waiting = _go_round(waiting, lost)
+    # A decorator may put a class in a registry, which cannot load without the class. Lend it an empty one.
+    kinds = {"dict": dict, "list": list, "set": set}
+    with _bound(
+        namespace, {name: kinds[kind]() for name, kind in manifest["containers"].items() if name in lost}
+    ):
+        _go_round(waiting, lost)
+    return {"lost": lost, "unsettled": [each["path"] for each in manifest["files"] if each.get("unsettled")]}
+
+
+def _go_round(waiting: list[_Step], lost: dict[str, str]) -> list[_Step]:
+    """A class may need a variable, and a variable a class. Returns the steps that get no further."""
+    while len(failed := [step for step in waiting if not _try(step, lost)]) < len(waiting):
         waiting = failed
-    return lost
+    return failed
 
 
 def _steps(namespace: Namespace, manifest: Mapping[str, Any]) -> list[_Step]:
     parse = functools.cache(cells.parse)
     statements = [
-        _Step([each["name"]], functools.partial(_define, namespace, each["name"], each["statements"], parse))
+        _Step([each["name"]], functools.partial(_define, namespace, each, parse))
         for each in manifest["statements"]
     ]
     functions: list[_Step] = []
@@ -78,10 +87,9 @@ def _try(step: _Step, lost: dict[str, str]) -> bool:
     return True
 
 
-def _define(
-    namespace: Namespace, name: str, places: list[list[Any]], parse: Callable[[str], ast.Module]
-) -> None:
-    for statement in (Statement(*place) for place in places):
+def _define(namespace: Namespace, saved: Mapping[str, Any], parse: Callable[[str], ast.Module]) -> None:
+    name, inputs = saved["name"], {name: ast.literal_eval(text) for name, text in saved["inputs"].items()}
+    for statement in (Statement(*place) for place in saved["statements"]):
         tree = parse(statement.filename)
         node = next(
             node
@@ -92,8 +100,24 @@ def _define(
             each for each in tree.body if isinstance(each, ast.ImportFrom) and each.module == "__future__"
         ]
         module = ast.Module([*futures, _only(name, node)], [])
-        exec(compile(module, statement.filename, "exec", dont_inherit=True), namespace.values)
-        namespace.note_definition(name, statement)
+        with _bound(namespace, inputs):
+            exec(compile(module, statement.filename, "exec", dont_inherit=True), namespace.values)
+            namespace.note_definition(name, statement, inputs)
+
+
+@contextlib.contextmanager
+def _bound(namespace: Namespace, passing: Mapping[str, Any]) -> Iterator[None]:
+    """These values for the time being. One that a step binds for good meanwhile stays."""
+    values = namespace.values
+    before = {name: values[name] for name in passing if name in values}
+    values.update(passing)
+    try:
+        yield
+    finally:
+        for name in passing:
+            if name in values and values[name] is passing[name]:
+                del values[name]
+        values.update(before)
 
 
 def _only(name: str, node: ast.stmt) -> ast.stmt:

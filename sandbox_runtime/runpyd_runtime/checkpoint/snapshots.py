@@ -11,6 +11,7 @@ import json
 import mmap
 import os
 import resource
+import time
 from typing import NoReturn
 
 from runpyd_runtime.checkpoint import FORMAT, workspace
@@ -24,6 +25,7 @@ from runpyd_runtime.wire import Kind
 
 _NOTE_SIZE = 256
 _CPU_SECONDS = 60
+_CLOCK_OF_FILE_TIMES = 5  # CLOCK_REALTIME_COARSE
 
 
 class Snapshots:
@@ -35,8 +37,9 @@ class Snapshots:
         try:
             # Shared with the copy, which notes there the name that it is working on.
             note = mmap.mmap(-1, _NOTE_SIZE)
+            now = time.clock_gettime_ns(_CLOCK_OF_FILE_TIMES)
             if not (pid := os.fork()):
-                self._save(number, known, note)
+                self._save(number, known, note, now)
             _thread.start_new_thread(self._watch, (pid, number, note))
         except (OSError, RuntimeError, MemoryError) as error:
             host.send(Kind.SAVED, {"id": number, "failure": f"no process could be started ({error})"})
@@ -49,7 +52,7 @@ class Snapshots:
                     self._fatal_values[name] = id(self._namespace.values.get(name))
                 host.send(Kind.SAVED, {"id": number, "failure": f"exit status {status}", "retry": retry})
 
-    def _save(self, number: int, known: list[str], note: mmap.mmap) -> NoReturn:
+    def _save(self, number: int, known: list[str], note: mmap.mmap, taken_ns: int) -> NoReturn:
         def announce(name: str) -> None:
             note[:] = name.encode(errors="replace")[:_NOTE_SIZE].ljust(_NOTE_SIZE, b"\0")
 
@@ -59,7 +62,7 @@ class Snapshots:
             uploader = Uploader(self._descriptor, number, known)
             # Files first: unlike variables, they are not frozen, and the next cell may change them.
             unsaved_files: dict[str, str] = {}
-            files = workspace.save_files(uploader, unsaved_files)
+            files = workspace.save_files(uploader, unsaved_files, taken_ns)
             manifest = save_variables(self._namespace, uploader, self._fatal_values, announce)
             announce("")
             manifest["unsaved"] |= unsaved_files

@@ -1,7 +1,9 @@
 """Decides how each name is saved, and pickles together those that share objects."""
 
+import ast
 import contextlib
 import enum
+import marshal
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from types import BuiltinFunctionType, NoneType
@@ -18,7 +20,6 @@ _SECONDS_PER_NAME = 10
 _IMMUTABLE = frozenset(
     {NoneType, bool, int, float, complex, str, bytes, tuple, frozenset, BuiltinFunctionType}
 )
-_PLAIN_DATA = (NoneType, int, float, str, bytes, tuple, list, dict, set, frozenset)
 _TOO_LARGE = f"over the limit of {MAX_VARIABLE_BYTES // 2**20} MiB"
 # Short strings are shared by chance. A long one is worth storing once.
 _LARGE_VALUE = 1024
@@ -85,6 +86,9 @@ def save_variables(
         writer = ChunkWriter(uploader)
         pickler = SessionPickler(writer, names, defined)
         with _attempt(names, unsaved):
+            if size > room and len(names) > 1:  # What the names share was counted for each of them.
+                SessionPickler(meter := _Meter(), names, defined).dump([roots[name] for name in names])
+                size = meter.size
             if size > room:
                 raise _RefusedError(_TOO_LARGE)
             pickler.dump([roots[name] for name in names])
@@ -94,10 +98,26 @@ def save_variables(
             saved.append({"names": names, "chunks": writer.finish(), "functions": functions})
     return {
         "sources": {filename: cells.source_of(filename) for filename in sorted(cell_files)},
-        "statements": [{"name": name, "statements": made.statements} for name, made in definitions.items()],
+        "statements": [
+            {"name": name, "statements": made.statements, "inputs": _literals(made.inputs)}
+            for name, made in definitions.items()
+        ],
+        "containers": {
+            name: type(roots[name]).__name__ for name in roots if type(roots[name]) in (dict, list, set)
+        },
         "groups": saved,
         "unsaved": unsaved,
     }
+
+
+def _literals(inputs: Mapping[str, bytes]) -> dict[str, str]:
+    """As text, since another version of Python may restore them."""
+    literals = {}
+    for name, data in inputs.items():
+        with contextlib.suppress(ValueError, SyntaxError):
+            ast.literal_eval(text := repr(marshal.loads(data)))
+            literals[name] = text
+    return literals
 
 
 def _class_attributes(name: str, value: object) -> dict[str, object]:
@@ -109,7 +129,7 @@ def _class_attributes(name: str, value: object) -> dict[str, object]:
         for attribute, held in vars(value).items()
         if not attribute.startswith("__")
         and (
-            isinstance(held, _PLAIN_DATA)
+            not (hasattr(type(held), "__get__") or isinstance(held, type) or attribute == "_abc_impl")
             or (is_cell_function(held) and held.__qualname__ != f"{value.__qualname__}.{attribute}")
         )
     }
@@ -161,11 +181,15 @@ def _attempt(names: list[str], unsaved: dict[str, str]) -> Iterator[None]:
     def give_up(*_: object) -> None:
         raise _RefusedError(f"saving it took over {_SECONDS_PER_NAME} s")
 
+    # Mainly processor time, so that a busy machine costs no names.
+    signal.signal(signal.SIGPROF, give_up)
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(_SECONDS_PER_NAME)
+    signal.setitimer(signal.ITIMER_PROF, _SECONDS_PER_NAME)
+    signal.alarm(6 * _SECONDS_PER_NAME)
     try:
         yield
     except BaseException as error:
         unsaved.update(dict.fromkeys(names, str(error)[:120] or type(error).__name__))
     finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
         signal.alarm(0)

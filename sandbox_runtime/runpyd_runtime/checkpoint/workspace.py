@@ -16,7 +16,18 @@ _FIRST_ENVIRONMENT = dict(os.environ)
 _FIRST_PATH = (*sys.path, _ROOT)
 
 
-def save_files(uploader: Uploader, unsaved: dict[str, str]) -> list[dict[str, Any]]:
+def _in_tmp() -> set[str]:
+    # It is also the home folder, where libraries keep hidden caches.
+    return {name for name in os.listdir("/tmp") if not name.startswith(".")}
+
+
+_FIRST_IN_TMP = _in_tmp()
+
+
+def save_files(uploader: Uploader, unsaved: dict[str, str], since_ns: int) -> list[dict[str, Any]]:
+    """Files are not frozen as variables are. One that has changed `since_ns` is marked as unsettled."""
+    if _in_tmp() - _FIRST_IN_TMP:
+        unsaved["the files in /tmp"] = f"only {_ROOT} is saved"
     entries: list[dict[str, Any]] = []
     room = MAX_FILE_BYTES
     # Folders first, then the smallest files, so that a limit costs as few files as it can.
@@ -40,6 +51,7 @@ def save_files(uploader: Uploader, unsaved: dict[str, str]) -> list[dict[str, An
                 raise OSError(f"over the limit of {MAX_FILE_BYTES // 2**20} MiB")
             else:
                 entry["chunks"] = _upload(path, status.st_size, uploader)
+                entry["unsettled"] = os.lstat(path).st_ctime_ns >= since_ns
                 room -= status.st_size
             entries.append(entry)
         except OSError as error:
