@@ -67,16 +67,17 @@ def browser():
         launched = playwright.chromium.launch(
             executable_path=program, args=["--disable-gpu", "--disable-quic"]
         )
-        yield launched
+        profile = launched.new_context()
+        profile.set_default_timeout(WAIT_MS)
+        yield profile
         launched.close()
 
 
 @contextlib.contextmanager
 def opened(browser, daemon):
     """A signed-in tab, in which no script may fail and nothing may break the content policy."""
-    with browser.new_context() as context:
-        context.set_default_timeout(WAIT_MS)
-        page, faults = context.new_page(), []
+    with browser.new_page() as page:
+        faults = []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))

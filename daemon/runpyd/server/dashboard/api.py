@@ -57,6 +57,8 @@ def _endpoint(handler: _Handler) -> Callable[[Request], Awaitable[Response]]:
             return Response(json.dumps(await handler(request)), media_type="application/json")
         except RunpydError as error:
             return PlainTextResponse(f"{error}\n".encode(errors="replace"), 400)
+        except RecursionError:
+            return PlainTextResponse("A value here is nested too deeply to be shown.\n", 400)
 
     return endpoint
 

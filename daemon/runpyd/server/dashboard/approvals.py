@@ -10,6 +10,7 @@ from runpyd.server.parts import Parts
 
 _ANSWERS = ("approve", "session", "deny")
 _MAX_CALLS = 1_000_000
+_MAX_ROWS = 50
 
 
 def questions(parts: Parts) -> list[dict[str, Any]]:
@@ -42,6 +43,8 @@ def answer(parts: Parts, approval_id: str, given: Any) -> None:
 
 
 def _rows(arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    if len(arguments) > _MAX_ROWS:
+        return [{"name": f"{len(arguments):,} arguments", **excerpt(arguments)}]
     return [{"name": name, **excerpt(value)} for name, value in arguments.items()]
 
 

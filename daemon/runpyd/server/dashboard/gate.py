@@ -96,7 +96,7 @@ def _not_signed_in() -> Response:
 
 
 def _read_files(folder: Traversable, prefix: str) -> dict[str, tuple[bytes, str]]:
-    files = {}
+    files: dict[str, tuple[bytes, str]] = {}
     for entry in folder.iterdir():
         if entry.is_dir():
             files |= _read_files(entry, f"{prefix}{entry.name}/")

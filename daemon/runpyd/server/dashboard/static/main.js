@@ -20,7 +20,7 @@ const TROUBLE = {
 const root = document.documentElement;
 
 function draw() {
-  const { data: pulse, receivedAt } = read("pulse", { seconds: document.hidden ? 3 : 1 });
+  const { data: pulse, error, receivedAt } = read("pulse", { seconds: document.hidden ? 3 : 1 });
   const waiting = link.state === "live" ? (pulse?.approvals.length ?? 0) : 0;
   document.title = waiting ? `(${waiting}) runpyd` : "runpyd";
   // A hidden tab asks for nothing else.
@@ -28,9 +28,10 @@ function draw() {
   if (pulse) Object.assign(daemon, { home: pulse.home, lead: pulse.now - receivedAt / 1000 });
   const current = Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "overview";
   const top = scrollY;
+  const trouble = TROUBLE[link.state] ?? (error && `Approvals are out of date. ${error}`);
   update(document.getElementById("page"), [
     bar(current, waiting),
-    h("div.trouble", { role: "alert" }, TROUBLE[link.state] && h("p", null, prose(TROUBLE[link.state]))),
+    h("div.trouble", { role: "alert" }, trouble && h("p", null, prose(trouble))),
     h("main", { key: current }, pulse && VIEWS[current](pulse)),
     footer(pulse),
   ]);

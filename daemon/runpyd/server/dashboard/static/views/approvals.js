@@ -6,7 +6,7 @@ import { count, now, project, span } from "../format.js";
 import { isSteady } from "../steady.js";
 import { disclosure, empty, excerpt, problem, section } from "../widgets.js";
 
-const LINGER_MS = 4000;
+const LINGER_MS = 2500;
 // By id: {question, calls, outcome, error, sending, closedAt}. A closed one lingers, so that the next does
 // not slide under the pointer.
 const cards = new Map();
