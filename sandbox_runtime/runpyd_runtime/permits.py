@@ -42,7 +42,6 @@ def install() -> None:
         _thread_permits[thread] = active_permit()
         plain_start(thread)
 
-    @functools.wraps(plain_submit)
     def submit(
         pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **keywords: Any
     ) -> Future[Any]:

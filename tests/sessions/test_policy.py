@@ -197,6 +197,7 @@ await asyncio.sleep(2)
 def test_the_clock_stops_and_approving_twice_gives_one_write(guarded):
     shim = guarded.shim("--session", "clock")
     shim.ok("await mcp_odd.get_pid()")
+    assert "nested over 50" in shim.fails("await mcp_odd.create_item(id=json.loads('[' * 600 + ']' * 600))")
     call = shim.begin("await mcp_odd.create_item(id=1, approved=True)", timeout=3)
     approval = next_approval(guarded)
     # Another cell outlasts the limit of the one that waits.

@@ -6,7 +6,7 @@ import functools
 import json
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from runpyd.errors import RunpydError
@@ -65,7 +65,7 @@ class Broker:
             self._gate.check(source, resolved)
         arguments = self._catalog.checked_arguments(source, resolved, arguments)
         for name in undeclared(arguments, resolved.input_schema):
-            self._run.notice(f"{label} declares no argument {name!r:.80}. It was sent, and may be ignored.")
+            self._run.notice(f"{label} declares no argument {name!r:.80}. It may be ignored.")
         with self._journalling_refusal(source, resolved):
             decision = await self._gate.admit(source, resolved, arguments)
         name = source.entry.name
@@ -79,6 +79,23 @@ class Broker:
         parts = normalized(unwrap(envelope), prefixes_for(source.entry.name, self._settings))
         self._catalog.learn(source, resolved, arguments, parts, envelope.get("structuredContent") is not None)
         return parts
+
+    @contextlib.asynccontextmanager
+    async def reading(self, server: str, helper: str, **arguments: Any) -> AsyncIterator[Source]:
+        """A request for resources or prompts counts as a tool that reads, so that `vault/*` leaves no way round."""
+        source, tool = self._reach.source(server), Tool(helper, helper, "", {}, None, {"readOnlyHint": True})
+        with self._journalling_refusal(source, tool):
+            call = self._new_record(source, tool, await self._gate.admit(source, tool, arguments))
+        call.outcome, call.argument_bytes = "failed", _size(arguments)
+        try:
+            yield source
+            call.outcome = "done"
+        finally:
+            self._finish_record(call)
+
+    def _finish_record(self, call: CallRecord) -> None:
+        call.duration_ms = round((time.time() - call.started_at) * 1000, 3)
+        self._journal.record_call(self._run_id, call)
 
     @contextlib.contextmanager
     def _journalling_refusal(self, source: Source, tool: Tool) -> Iterator[None]:
@@ -144,8 +161,7 @@ class Broker:
                 self._sent.discard(asyncio.current_task())
                 self._run.writes[label, "unknown"] -= 1
                 self._run.writes[label, call.outcome] += 1
-            call.duration_ms = round((time.time() - call.started_at) * 1000, 3)
-            self._journal.record_call(self._run_id, call)
+            self._finish_record(call)
 
 
 def _size(value: object) -> int:

@@ -8,7 +8,6 @@ from typing import Any
 from runpyd.errors import RunpydError
 from runpyd.manual import MANUAL
 from runpyd.sessions.broker import Broker
-from runpyd.sessions.gate import Gate
 from runpyd.sessions.kernel import Kernel, KernelDiedError
 from runpyd.sessions.lookups import Lookups
 from runpyd.sessions.outlines import Outlines
@@ -83,9 +82,7 @@ class Cell:
             **Lookups(self._services.catalog, reach, self._run).handlers(),
             **Outlines(self._services, reach).handlers(),
             **SkillChanges(self._services.skills).handlers(),
-            **Resources(
-                reach, Gate(self._services, reach.policy, self._run, self._record), self._run
-            ).handlers(),
+            **Resources(broker, self._run).handlers(),
             "call_tool": broker.call_tool,
             "manual": self._manual,
             "last_output": self._last_output,

@@ -17,6 +17,7 @@ from runpyd.upstream.tools import Tool
 
 # Gathered calls arrive one by one. This lets the question say how many there are.
 _GATHERING_SECONDS = 0.05
+_MAX_DEPTH = 50
 
 
 class UnansweredError(PolicyError):
@@ -54,6 +55,8 @@ class Gate:
         self._calls += 1
         if rule is None:
             return "allowed"
+        if _deeper_than(_MAX_DEPTH, arguments):
+            raise PolicyError(f"Arguments nested over {_MAX_DEPTH} deep cannot be shown for approval.")
         subject = Subject(self._session.project, source.entry.name, tool.name, source.entry.spec)
         line = self._lines[subject]
         line.waiting.append(arguments)
@@ -149,3 +152,8 @@ class Gate:
             return approval.answer.result()
         self._nobody_answers, line.unanswered = True, approval
         return None
+
+
+def _deeper_than(levels: int, value: object) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels < 0 or any(_deeper_than(levels - 1, each) for each in inner)

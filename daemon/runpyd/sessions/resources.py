@@ -4,20 +4,19 @@ import json
 from typing import Any
 
 from runpyd.errors import RunpydError
-from runpyd.sessions.gate import Gate
-from runpyd.sessions.reach import Reach, speaking_of
+from runpyd.sessions.broker import Broker
+from runpyd.sessions.reach import speaking_of
 from runpyd.sessions.requests import Handlers
 from runpyd.sessions.run import Run
 from runpyd.upstream.catalog import Source
 from runpyd.upstream.resources import content_parts, entries, prompt_parts
-from runpyd.upstream.tools import Tool
 
 _MAX_PAGES = 1000
 
 
 class Resources:
-    def __init__(self, reach: Reach, gate: Gate, run: Run) -> None:
-        self._reach, self._gate, self._run = reach, gate, run
+    def __init__(self, broker: Broker, run: Run) -> None:
+        self._broker, self._run = broker, run
 
     def handlers(self) -> Handlers:
         return {
@@ -29,20 +28,21 @@ class Resources:
         }
 
     async def _list_resources(self, server: str) -> list[dict[str, Any]]:
-        return await self._all_pages(await self._admit(server, "list_resources"), "resources/list")
+        async with self._broker.reading(server, "list_resources") as source:
+            return await self._all_pages(source, "resources/list")
 
     async def _list_resource_templates(self, server: str) -> list[dict[str, Any]]:
-        return await self._all_pages(
-            await self._admit(server, "list_resource_templates"), "resources/templates/list"
-        )
+        async with self._broker.reading(server, "list_resource_templates") as source:
+            return await self._all_pages(source, "resources/templates/list")
 
     async def _list_prompts(self, server: str) -> list[dict[str, Any]]:
-        return await self._all_pages(await self._admit(server, "list_prompts"), "prompts/list")
+        async with self._broker.reading(server, "list_prompts") as source:
+            return await self._all_pages(source, "prompts/list")
 
     async def _read_resource(self, server: str, uri: str) -> Any:
-        source = await self._admit(server, "read_resource", uri=uri)
-        if (result := await _ask(source, "resources/read", uri=uri)) is None:
-            raise RunpydError(f"Server {source.entry.name!r} offers no resources. Use its tools.")
+        async with self._broker.reading(server, "read_resource", uri=uri) as source:
+            if (result := await _ask(source, "resources/read", uri=uri)) is None:
+                raise RunpydError(f"Server {source.entry.name!r} offers no resources. Use its tools.")
         return content_parts(result)
 
     async def _get_prompt(self, server: str, name: str, arguments: dict[str, Any]) -> Any:
@@ -51,16 +51,10 @@ class Resources:
             for key, value in arguments.items()
             if value is not None
         }
-        source = await self._admit(server, "get_prompt", name=name, arguments=texts)
-        if (result := await _ask(source, "prompts/get", name=name, arguments=texts)) is None:
-            raise RunpydError(f"Server {source.entry.name!r} offers no prompts. Use its tools.")
+        async with self._broker.reading(server, "get_prompt", name=name, arguments=texts) as source:
+            if (result := await _ask(source, "prompts/get", name=name, arguments=texts)) is None:
+                raise RunpydError(f"Server {source.entry.name!r} offers no prompts. Use its tools.")
         return prompt_parts(result)
-
-    async def _admit(self, server: str, helper: str, **arguments: Any) -> Source:
-        """As a tool that only reads, so that a rule such as `vault/*` leaves no way round."""
-        source = self._reach.source(server)
-        await self._gate.admit(source, Tool(helper, helper, "", {}, None, {"readOnlyHint": True}), arguments)
-        return source
 
     async def _all_pages(self, source: Source, method: str) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []

@@ -15,7 +15,8 @@ from runpyd.sessions.questions import Question
 from runpyd.settings import MIB
 
 MAX_IMAGES = 8
-MAX_IMAGE_BYTES = 4 * MIB
+# In base64 this is 5 MiB, the most that some model APIs take.
+MAX_IMAGE_BYTES = 15 * MIB // 4
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MAX_NOTICES = 12
 _MAX_TOOLS_NAMED = 10
@@ -131,7 +132,7 @@ class Run:
             self.notice("An image was not shown: models read only PNG, JPEG, GIF and WebP.")
         elif len(data) > MAX_IMAGE_BYTES or len(self._images) >= MAX_IMAGES:
             self.notice(
-                f"An image was not shown: a result holds {MAX_IMAGES} of {MAX_IMAGE_BYTES // MIB} MiB each."
+                f"An image was not shown: a result holds {MAX_IMAGES} of {MAX_IMAGE_BYTES / MIB} MiB each."
             )
         else:
             self._images.append({"mime_type": mime_type, "base64": base64.b64encode(data).decode()})

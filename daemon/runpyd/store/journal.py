@@ -109,10 +109,10 @@ class Journal:
         return [run | {"code": run["code"].partition("\n")[0]} for run in reversed(found)]
 
     async def totals(self) -> dict[str, int]:
-        """Over all that the journal still holds."""
+        """Over all that the journal still holds. Only calls that returned something count."""
         (totals,) = await self._database.query(
             """SELECT * FROM (SELECT count(*) AS runs, coalesce(sum(shown_bytes), 0) AS shown_bytes FROM runs),
-            (SELECT count(*) AS calls, coalesce(sum(result_bytes), 0) AS result_bytes FROM calls)"""
+            (SELECT count(*) AS calls, coalesce(sum(result_bytes), 0) AS result_bytes FROM calls WHERE result_bytes)"""
         )
         return totals
 
