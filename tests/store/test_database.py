@@ -32,6 +32,7 @@ def test_what_a_released_version_stored_opens_whole(daemon, fixture):
     shim = daemon.shim(cwd="/")
     result = shim.run(RICH_CHECKS, session="rich")
     assert (result["stdout"], "Not restored" in result.notices) == (["[]"], False), result.text
+    assert shim.value("halve(3)") == 1.5
     assert shim.ok("", session="background") == "from the background"
 
 
