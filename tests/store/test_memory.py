@@ -56,7 +56,8 @@ def test_a_value_that_cannot_be_stored_leaves_the_old_one(shim, key, value):
 
 def test_updates_from_several_editors_are_all_counted(shared_daemon, shim, key):
     editors = [shared_daemon().shim() for _ in range(3)]
-    code = f"await mcp_demo.meet(group={key!r}, size=3)\nfor _ in range(100): update_memory({key!r}, lambda n: (n or 0) + 1)"
+    code = f"await mcp_demo.meet(group={key!r}, size=3)\n"
+    code += f"for _ in range(100): update_memory({key!r}, lambda n: (n or 0) + 1)"
     calls = [editor.begin(code, timeout=100) for editor in editors]
     assert [call.result().status for call in calls] == ["success"] * 3
     assert shim.value("load_memory(key)") == 300

@@ -20,7 +20,7 @@ class Outlines:
         source, catalog = self._reach.source(server), self._services.catalog
         with speaking_of(source.entry.name):
             tools = await catalog.tools(source)
-        docs = await catalog.docs(source, [tool for tool in source.shown(tools)], True)
+        docs = await catalog.docs(source, source.shown(tools), True)
         return await asyncio.to_thread(
             outline, docs, prefixes_for(source.entry.name, self._services.settings)
         )
