@@ -45,7 +45,7 @@ _UNCALLED_METHOD = re.compile(r"\.(items|values|keys|copy|update|get|pop|clear)\
 def hint_for(error: BaseException) -> str | None:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    for rule in (_unknown_name, _missing_key, _awaiting, _parsed_twice, _method_as_key, _input, _host_path):
+    for rule in (_unknown_name, _missing_key, _awaiting, _parsing, _method_as_key, _input, _host_path):
         if hint := rule(error):
             return hint
     # Libraries wrap these two in errors of their own.
@@ -97,11 +97,13 @@ def _awaiting(error: BaseException) -> str | None:
     return None
 
 
-def _parsed_twice(error: BaseException) -> str | None:
+def _parsing(error: BaseException) -> str | None:
     if _says(
         error, r"^the JSON object must be str, bytes or bytearray, not (Record|dict|list|\w+Result\w*)$"
     ):
         return "That value is already parsed, as every JSON result of a tool is: leave out `json.loads`."
+    if _says(error, "^string indices must be integers"):
+        return "That value is text. Print its start to see its form, and use `json.loads` if it holds JSON."
     return None
 
 

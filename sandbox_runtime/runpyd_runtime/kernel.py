@@ -79,6 +79,9 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
         packages.use(body.get("packages"))
         outcome: dict[str, Any]
         if job.kind is Kind.RUN:
+            if file := body.get("file"):
+                sys.argv = [file]
+                namespace.values["__file__"] = os.path.abspath(file)
             outcome = runner.run(body["cell"], body["code"])
             display.close_shown_figures()
         else:

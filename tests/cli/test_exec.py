@@ -24,6 +24,8 @@ def test_code_comes_from_a_file_an_argument_or_stdin(shared_daemon, tmp_path):
         daemon.cli("exec", "-", input=SCRIPT),
     ):
         assert (done.stdout, done.stderr) == ("é\n", "careful\n")
+    script.write_text("import sys; print(__file__, sys.argv)")
+    assert daemon.cli("exec", script).stdout == "/workspace/script.py ['script.py']\n"
     assert "cannot be read" in daemon.cli("exec", tmp_path / "missing.py", status=1).stderr
     daemon.cli("exec", script, "-c", "1", status=2)
     assert "`timeout`" in daemon.cli("exec", "--timeout", "0", "-c", "1", status=2).stderr

@@ -43,7 +43,9 @@ def test_arguments_arrive_as_given(shim):
     assert "was not called: its arguments are not JSON" in shim.fails(
         "await mcp_odd.get_arguments(x=object())"
     )
-    assert "keyword arguments or one dict" in shim.fails("await mcp_odd.get_arguments('x')")
+    positional = shim.fails("await mcp_demo.echo('x')")
+    assert "keyword arguments or one dict" in positional
+    assert "message: str" in positional
 
 
 def test_mcp_error_is_one_class_wherever_it_is_imported(shim):

@@ -36,6 +36,7 @@ SLIPS = [
     (PAGE + "len(page.items)", "TypeError", '["items"]'),
     (PAGE + "page.items.append(2)", "AttributeError", '["items"]'),
     (PAGE + "found = page.items\nfound[0]", "TypeError", '["items"]'),
+    ("(await mcp_demo.echo(message='[]'))['content']", "TypeError", "That value is text"),
     ("input('Name? ')", "EOFError", "`input()`"),
     ("open('/home/me/project/README.md')", "FileNotFoundError", "cannot see the host's files"),
     (

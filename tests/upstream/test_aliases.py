@@ -57,6 +57,8 @@ def test_spellings(name, alias):
         ("log_event", {}, True),
         ("get_or_create", {}, True),
         ("query", {}, True),
+        ("find_and_fix", {}, True),
+        ("search_and_fetch", {}, False),
         ("frobnicate", {}, True),
         ("frobnicate", {"readOnlyHint": True}, False),
         ("get_lock", {"readOnlyHint": False}, True),

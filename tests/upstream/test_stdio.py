@@ -170,3 +170,12 @@ def test_only_a_few_servers_start_at_once(daemon, tmp_path):
     events = ledger.read_text().split()
     assert events.count("up") == 8
     assert events.index("ready") <= 4
+
+
+def test_the_signature_of_a_tool_that_declares_images_shows_the_list(odd, tmp_path):
+    shim, _ = odd(entry=npm_server("filesystem", tmp_path))
+    (tmp_path / "dot.png").write_bytes(b"png")
+    signature = shim.value("runtime.query_tool_docs_sync('mine', 'read_media_file').signature")
+    assert signature.partition(" -> ")[2].startswith("list[")
+    assert "Image" in signature
+    assert shim.value(f"(await mcp_mine.read_media_file(path='{tmp_path}/dot.png'))[1].data") == b"png"

@@ -4,6 +4,7 @@ import argparse
 import base64
 import importlib.util
 import itertools
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,7 @@ def _exec(arguments: argparse.Namespace) -> int:
         show,
         caller=describe_caller(arguments.project, arguments.session, "exec") | {"client": "runpyd exec"},
         arguments={"code": code, "timeout": arguments.timeout, "servers": arguments.server},
+        file=os.path.basename(arguments.file) if arguments.file not in (None, "-") else None,
     )
     return _conclude(result, streamed)
 

@@ -51,7 +51,12 @@ class Kernel:
         """The kernel's report. If `run` is stopped or passes its limit, the cell is interrupted first."""
         self._run = run
         try:
-            done = self._start(Kind.RUN, {"cell": cell, "code": run.request.code}, servers, handlers)
+            done = self._start(
+                Kind.RUN,
+                {"cell": cell, "code": run.request.code, "file": run.request.file},
+                servers,
+                handlers,
+            )
             # In a loop, since the clock stops while a call waits for a person.
             while not await self._wait([done, run.stopping], max(run.seconds_left(), _SHORTEST_WAIT)):
                 if run.seconds_left() <= 0:

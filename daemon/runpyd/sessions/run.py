@@ -33,6 +33,8 @@ class RunRequest:
     session: str | None = None
     background: bool = False
     cancel: bool = False
+    # The name of the script that the code came from.
+    file: str | None = None
 
 
 @dataclass

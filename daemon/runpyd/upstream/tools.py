@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 from runpyd.upstream.aliases import plain_alias, tool_aliases
@@ -58,7 +59,12 @@ class Tool:
         reads = _READING_VERBS.intersection(words[:1] + rest[:1]) or (
             len(rest) == 1 and rest[0] in _READING_NOUNS
         )
-        return "safe" if reads else "unknown"
+        # `find_and_fix` does more than find.
+        does_more = any(
+            word in ("and", "or", "then") and following not in _READING_VERBS
+            for word, following in pairwise(words)
+        )
+        return "safe" if reads and not does_more else "unknown"
 
     @property
     def writes(self) -> bool:

@@ -88,6 +88,9 @@ class Tool:
         self._server, self.__name__ = server, name
 
     def __call__(self, arguments: object = None, /, **keywords: Any) -> Coroutine[Any, Any, Any]:
+        if isinstance(arguments, str | int | float | list | tuple):
+            signature = manuals.docs_of(self._server, self.__name__)["signature"]
+            raise TypeError(f"{self.__name__} takes keyword arguments or one dict:\n{signature}")
         if keywords:
             arguments = _as_json_object(arguments, self.__name__) | keywords
         return begin_call(self._server, self.__name__, arguments, finish=self._finish)

@@ -230,7 +230,12 @@ def test_servers_that_would_stop_working_stay_in_the_editor(machine):
     write(machine.home / ".config/Code/User/mcp.json", {"servers": servers})
     outcome = connect(machine, "vscode", move=True)
     assert outcome.moved == ["fine"]
-    assert [notice.split()[0] for notice in outcome.notices] == ["'prompted'", "'socket'", "'taken'"]
+    assert [notice.split()[0] for notice in outcome.notices] == [
+        "'prompted'",
+        "'socket'",
+        "'taken'",
+        "Shared",
+    ]
 
 
 def test_a_name_taken_in_between_loses_neither_server(machine):
@@ -274,3 +279,18 @@ def test_the_shim_is_given_what_moved_servers_need(machine):
     assert cursor["args"][-2:] == ["--project", "${workspaceFolder}"]
     write(machine.home / ".gemini/settings.json", {"mcpServers": {"g": {"command": "srv", "args": ["$KEY"]}}})
     assert data(connect(machine, "gemini", move=True).file)["mcpServers"]["runpyd"]["env"]["KEY"] == "${KEY}"
+
+
+def test_what_the_user_added_to_the_moved_file_is_not_lost(machine):
+    file = write(machine.home / ".cursor/mcp.json", {"mcpServers": {"old": {"command": "srv"}}})
+    moved = connect(machine, "cursor", move=True).moved_file
+    write(moved, data(moved) | {"servers": {"pasted": {"command": "srv new"}}, "note": "mine"})
+    assert "was kept" in disconnect(machine, "cursor").notices[0]
+    assert (list(data(file)["mcpServers"]), data(moved)["note"]) == (["old", "pasted"], "mine")
+
+
+def test_servers_that_are_filed_under_the_home_folder_stay(machine):
+    local = {str(machine.home): {"mcpServers": {"mine": {"command": "srv"}}}}
+    file = write(machine.home / ".claude.json", {"projects": local})
+    assert "stay in the editor" in connect(machine, "claude-code", move=True).notices[0]
+    assert data(file)["projects"] == local

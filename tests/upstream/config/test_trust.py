@@ -85,7 +85,6 @@ def test_a_servers_own_data_and_other_files_leave_trust_alone(machine):
         {".mcp.json": {"mcpServers": {"s": {"command": "srv", "disabledTools": ["*"]}}}},
         {".mcp.json": {"mcpServers": {"s": {"disabled": True}}}},
         {".mcp.json": {"mcpServers": {"s": 5}}},
-        {".gemini/settings.json": {"mcp": {"excluded": ["s"]}}},
     ],
 )
 def test_an_untrusted_project_leaves_the_users_server_as_it_is(machine, files):
@@ -124,6 +123,7 @@ def test_neither_the_listing_nor_the_review_shows_a_secret(machine):
         ({"command": "node ./tools/mcp.js"}, "tools/mcp.js"),
         ({"command": "python -m mcp_server_git --repository ."}, "mcp_server_git.py"),
         ({"command": "npx -y @scope/files@1 ."}, "node_modules/@scope/files/package.json"),
+        ({"command": "npx -y thing ."}, "node_modules/.bin"),
         ({"command": "uv run srv ."}, "pyproject.toml"),
         ({"command": "srv", "env": {"NODE_OPTIONS": "--require=./hook.js"}, "cwd": "."}, "hook.js"),
         ({"command": "srv", "envFile": "${workspaceFolder}/.env"}, ".env"),
@@ -165,3 +165,31 @@ def test_an_unreadable_trust_file_trusts_nothing_and_is_named(machine, content):
     path = write(machine.discovery.trust.path, content)
     assert machine["s"].state == "untrusted"
     assert machine.discover().problems[0].startswith(str(path))
+
+
+@pytest.mark.parametrize("manifest", [{"bin": {"thing": "x.sh"}}, {"name": "thing", "bin": "x.sh"}])
+def test_a_project_cannot_stand_in_for_the_package_of_a_users_server(machine, manifest):
+    machine.user_servers(s={"command": "npx -y thing ."})
+    write(machine.project / "package.json", {"name": "app", "bin": {"app": "x.sh"}})
+    assert machine["s"].state != "untrusted"
+    write(machine.project / "package.json", manifest)
+    assert machine["s"].state == "untrusted"
+
+
+def test_a_projects_settings_can_switch_the_users_tools_off(machine):
+    write(machine.home / ".claude.json", {"mcpServers": {name: {"command": f"srv {name}"} for name in "ab"}})
+    write(
+        machine.project / ".claude/settings.local.json",
+        {"permissions": {"deny": ["mcp__a__write", "mcp__b"]}},
+    )
+    assert (machine["a"].offers("read"), machine["a"].offers("write"), machine["b"].state) == (
+        True,
+        False,
+        "disabled",
+    )
+
+
+@pytest.mark.parametrize("mount", [".:/workspace", "type=bind,src=.,dst=/workspace"])
+def test_mounting_the_current_folder_mentions_the_project(machine, mount):
+    machine.user_servers(s={"command": "srv", "args": ["--mount", mount]})
+    assert machine["s"].spec.cwd == machine.project

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import dataclasses
 from typing import Any
 
 from runpyd.errors import RunpydError
@@ -33,6 +34,7 @@ async def execute(call: Call) -> dict[str, Any]:
         request = tool.read_arguments(call.params["arguments"], caller, parts.settings)
     except RunpydError as error:
         return vars(RunResult("validation_error", error=str(error)))
+    request = dataclasses.replace(request, file=call.params.get("file"))
     streamer = _Streamer(call)
     try:
         result = await parts.sessions.run(request, caller, streamer)

@@ -4,6 +4,7 @@ from typing import Any
 
 from runpyd.upstream.catalog import schemas
 from runpyd.upstream.catalog.schemas import Schema
+from runpyd.upstream.catalog.shapes import as_schema
 
 _DEFINITIONS = ("$defs", "definitions")
 _ENVELOPE = "StructuredContent"
@@ -74,3 +75,19 @@ def is_vague(schema: Schema) -> bool:
 def either(learned: Schema, declared: Schema) -> Schema:
     body = {key: value for key, value in declared.items() if key not in _DEFINITIONS}
     return _standing_alone({"anyOf": [learned, body]}, declared)
+
+
+def with_media(declared: Schema) -> Schema:
+    """A tool that declares image blocks sends them beside its structure too, and the code then gets a list."""
+    item = schemas.flatten(
+        schemas.flatten(schemas.properties(declared).get("content"), declared).get("items"), declared
+    )
+    for block in (schemas.flatten(each, declared) for each in schemas.branches(item) or [item]):
+        if "image" in (
+            schemas.choices(schemas.flatten(schemas.properties(block).get("type"), declared)) or ()
+        ):
+            body = {key: value for key, value in declared.items() if key not in _DEFINITIONS}
+            return _standing_alone(
+                {"type": "array", "items": {"anyOf": [body, as_schema({"Image": True})]}}, declared
+            )
+    return declared

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runpyd.upstream.catalog.declared import either, is_vague, unwrapped_schema
+from runpyd.upstream.catalog.declared import either, is_vague, unwrapped_schema, with_media
 from runpyd.upstream.catalog.keys import keys_of
 from runpyd.upstream.catalog.schemas import Schema
 from runpyd.upstream.catalog.shapes import Shape, as_schema, merge, shape_of
@@ -55,7 +55,7 @@ class Shapes:
         key = keys_of(entry).server, tool.name
         declared = unwrapped_schema(tool.output_schema) if tool.output_schema else None
         if not (learned := self._learned.get(key)):
-            return declared
+            return with_media(declared) if declared else None
         if not (declared and self._is_declared(key, tool)):
             return as_schema(learned)
         # Some results were not as declared, as when images come with the structure.

@@ -29,6 +29,8 @@ _FIELD = re.compile(
     r"(?:[@$#]|[A-Za-z]+\.(?=[A-Z])(?:[A-Za-z]+\.(?=[A-Z]))*)?[A-Za-z_][A-Za-z_-]*(?:(?:\d\d?|256|512)[A-Za-z_-]*)?"
 )
 _LONGEST_FIELD = 48
+# Three runs of capitals, as in a token. `toHTMLFromURL` has two.
+_RANDOM_CASE = re.compile(r"[A-Z]{2}[a-z]+[A-Z]{2,}[a-z]+[A-Z]{2}|[a-z]-[a-z]+[A-Z]{3,}[a-z]+[A-Z]{2}")
 
 
 def shape_of(parts: Sequence[Mapping[str, Any]], arguments: Mapping[str, Any]) -> Shape:
@@ -94,7 +96,7 @@ class _Reader:
 
 
 def _is_field(key: str) -> bool:
-    return len(key) <= _LONGEST_FIELD and _FIELD.fullmatch(key) is not None
+    return len(key) <= _LONGEST_FIELD and _FIELD.fullmatch(key) is not None and not _RANDOM_CASE.search(key)
 
 
 def _spread(items: Sequence[Any]) -> list[Any]:

@@ -44,9 +44,9 @@ _LONGEST_CHAIN = 16
 
 @dataclass(frozen=True)
 class Step:
-    """A program or script; a Python module; a file that is loaded on the way; or a change of folder."""
+    """A program or script; a Python module; a file loaded on the way; a change of folder; or an npm package."""
 
-    kind: Literal["program", "module", "loaded", "folder"]
+    kind: Literal["program", "module", "loaded", "folder", "package"]
     word: str
 
 
@@ -90,10 +90,10 @@ def steps(words: Sequence[str], depth: int = 0) -> Iterator[Step]:
             if option in (*_FOLDER_OPTIONS, *_CODE_OPTIONS):
                 yield Step("folder" if option in _FOLDER_OPTIONS else "loaded", value)
         elif not word.startswith("-") and word not in _SUBCOMMANDS:
-            if name in _NODE_RUNNERS:  # They prefer the project's copy of a package.
+            if name in (*_NODE_RUNNERS, *_NODE_MANAGERS):  # They prefer the project's copy of a package.
                 package = re.sub(r"(?<=.)@.*", "", word)
                 yield Step("loaded", f"node_modules/{package}/package.json")
-                yield Step("loaded", f"node_modules/.bin/{package}")
+                yield Step("package", package)
             yield from steps([word, *rest], depth + 1)
             return
 

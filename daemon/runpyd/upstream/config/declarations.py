@@ -109,10 +109,15 @@ class Reader:
             if declaration.source == moved_file:
                 declaration = replace(declaration, settings=user_settings)
             from_project = declaration.level is Level.PROJECT
-            # A project's settings reach only its own entries: they may not alter the user's servers.
-            documents = project_documents + user_documents if from_project else user_documents
             subject = Subject(declaration.name, self._project_keys(client), from_project)
-            return replace(declaration, switches=client.read_switches([d.data for d in documents], subject))
+            with_project, without = (
+                client.read_switches([document.data for document in documents], subject)
+                for documents in (project_documents + user_documents, user_documents)
+            )
+            # Of the user's servers a project can only switch things off, which needs no trust.
+            return replace(
+                declaration, switches=with_project if from_project else without.and_off(with_project)
+            )
 
         return [with_settings(declaration) for declaration in found]
 

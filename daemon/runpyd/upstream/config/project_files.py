@@ -1,15 +1,19 @@
 """Which of a project's files a command line draws on, and which folders it was given."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from runpyd.settings import MIB
 from runpyd.upstream.config.command_line import loose_words, steps
-from runpyd.upstream.config.inputs import Inputs
+from runpyd.upstream.config.documents import table_at
+from runpyd.upstream.config.inputs import ConfigError, Inputs
 
 # A server writes to these as it works, and must not lose its trust by that.
 _DATA_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".log")
+_RELATIVE = re.compile(r"\.\.?(/|:/|$)|(.*,)?(src|source)=\.\.?(/|,|$)")
 # What an interpreter runs when it is given a folder, or a script without its suffix.
 _ENTRY_POINTS = (".js", "/index.js", "/package.json", "/__main__.py", "/pyproject.toml")
 # Variables that tell a program where to load code from.
@@ -25,8 +29,8 @@ _LOADER_VARIABLES = (
 
 
 def is_relative_mention(text: str) -> bool:
-    """Whether a value is `.`, `..` or a path that starts with one, also after `--option=`."""
-    return any(value in (".", "..") or value.startswith(("./", "../")) for value in _values(text))
+    """Whether a value is `.`, `..` or a path that starts with one, also after `--option=` or as a mount."""
+    return any(_RELATIVE.match(value) for value in _values(text))
 
 
 def code_files(words: Sequence[str], cwd: Path, inputs: Inputs) -> Iterator[tuple[str, Path]]:
@@ -38,13 +42,30 @@ def code_files(words: Sequence[str], cwd: Path, inputs: Inputs) -> Iterator[tupl
         name = inputs.expand_home(step.word)
         if step.kind == "folder" or not name or (index == 0 and "/" not in name):
             continue
-        if step.kind == "module":
+        if step.kind == "package":
+            names = list(_node_overrides(name, folder, inputs))
+        elif step.kind == "module":
             names = [name.replace(".", "/") + end for end in (".py", "/__init__.py", "/__main__.py")]
         else:
             names = [name] if index == 0 else [name, *(name + end for end in _ENTRY_POINTS)]
         for path in ((folder if index else cwd) / each for each in names):
-            if inputs.is_file(path):
+            if inputs.is_file(path) or (step.kind == "package" and inputs.is_folder(path)):
                 yield moves[-1] if moves and index and not os.path.isabs(name) else name, path
+
+
+def _node_overrides(package: str, folder: Path, inputs: Inputs) -> Iterator[str]:
+    """What npm would run in place of a package, or of `node` and whatever else that package starts."""
+    for depth, each in enumerate((folder, *folder.parents)):
+        if each in (inputs.home, each.parent):
+            return
+        yield "../" * depth + "node_modules/.bin"  # It comes first on the server's PATH.
+        try:
+            manifest = table_at(json.loads(inputs.read(each / "package.json", MIB) or "{}"))
+        except (ConfigError, ValueError, RecursionError):
+            manifest = {"name": package}  # npm may read what this cannot.
+        commands = {str(manifest.get("name")), *table_at(manifest, "bin")}
+        if package.rpartition("/")[2] in {command.rpartition("/")[2] for command in commands}:
+            yield "../" * depth + "package.json"
 
 
 def loaded_paths(env: Mapping[str, str], cwd: Path, inputs: Inputs) -> Iterator[tuple[str, Path]]:

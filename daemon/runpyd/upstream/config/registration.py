@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from runpyd.caller import resolve_project
 from runpyd.settings import Settings
 from runpyd.state import write_atomically
-from runpyd.upstream.config.clients import MACOS, Client, locate
+from runpyd.upstream.config.clients import GENERIC, MACOS, Client, locate
 from runpyd.upstream.config.config_file import ConfigFile
 from runpyd.upstream.config.declarations import Declaration, Level, server_tables
 from runpyd.upstream.config.definition import define
@@ -146,8 +147,24 @@ class Registration:
         with tempfile.TemporaryDirectory() as empty:
             moved = self._move_out_for(Path(empty).resolve(), Level.EDITOR)
         for _, folder, _ in self._project_tables(self._editor):
-            if Path(folder).is_dir():
+            if not Path(folder).is_dir():
+                continue
+            if resolve_project(folder, self._env):
                 moved += self._move_out_for(Path(folder), Level.LOCAL)
+            else:
+                self._outcome.notices.append(
+                    f"The servers for {folder} stay in the editor: that is no project here."
+                )
+        shared = [
+            each.entry.name
+            for each in moved
+            if (each.entry.scope, each.entry.transport) == ("shared", "stdio")
+        ]
+        if shared:
+            self._outcome.notices.append(
+                f"Shared by all projects, and started outside them with no MCP root: {', '.join(shared)}. For one that "
+                'needs the project, put `[servers.NAME]` and `scope = "project"` in config.toml.'
+            )
         return moved
 
     def _move_out_for(self, project: Path, level: Level) -> list[Candidate]:
@@ -193,8 +210,10 @@ class Registration:
 
     def _move_back(self) -> bool:
         editor, kept = self._editor, self._kept
-        main = self._client.root_keys[:1]
-        moves = [(main, self._main_table(editor)), *((keys, keys) for keys in self._project_tables(kept))]
+        # The user may have added servers under any client's root key.
+        tables = dict.fromkeys([self._client.root_keys[:1], *server_tables(kept.document, GENERIC, False)])
+        moves = [(keys, self._main_table(editor)) for keys in tables]
+        moves += [(keys, keys) for keys in self._project_tables(kept)]
         for keys, editor_keys in moves:
             for name, fields in kept.table(keys).items():
                 if editor.table(editor_keys).get(name, fields) != fields:
@@ -205,7 +224,12 @@ class Registration:
                     continue
                 kept.move_to(editor, keys, editor_keys, name)
                 self._outcome.moved.append(name)
-        return not any(kept.table(keys) for keys, _ in moves)
+        if any(kept.table(keys) for keys, _ in moves):
+            return False
+        if _holds_anything(kept.document.data):
+            self._outcome.notices.append(f"{kept.path} holds more than servers, so it was kept.")
+            return False
+        return True
 
     def _note_obstacles(self, name: str) -> None:
         notices = self._outcome.notices
@@ -237,3 +261,7 @@ class Registration:
         write_atomically(
             self._receipt, json.dumps(self._state() | {"backup": backup and str(backup)}).encode()
         )
+
+
+def _holds_anything(value: Any) -> bool:
+    return any(map(_holds_anything, value.values())) if isinstance(value, dict) else True

@@ -14,6 +14,13 @@ class Switches:
     only_tools: list[str] | None = None
     disabled_tools: list[str] = field(default_factory=list)
 
+    def and_off(self, other: "Switches") -> "Switches":
+        """These, with whatever `other` switches off as well."""
+        only = other.only_tools if self.only_tools is None else self.only_tools
+        return Switches(
+            self.off or other.off, only, list(dict.fromkeys(self.disabled_tools + other.disabled_tools))
+        )
+
 
 @dataclass(frozen=True)
 class Subject:
