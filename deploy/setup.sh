@@ -50,6 +50,13 @@ make_venv() {
     "$python" -m venv --clear .venv || fail "$PWD/.venv could not be made. Check that you can write there."
 }
 
+pip() { .venv/bin/python -m pip --disable-pip-version-check "$@"; }
+
+uv_pip_install() {
+    index=${UV_DEFAULT_INDEX:-${PIP_INDEX_URL:-$(pip config get global.index-url 2>/dev/null || true)}}
+    env ${index:+"UV_DEFAULT_INDEX=$index"} .venv/bin/uv pip install --python .venv/bin/python "$@"
+}
+
 # Installs the checkout into .venv, with the extra $1 if given, unless that was done for these requirements.
 install_runpyd() {
     stamp=.venv/installed${1:+-$1}
@@ -58,8 +65,9 @@ install_runpyd() {
     [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
     .venv/bin/python -c 'import pip' 2>/dev/null || .venv/bin/python -m ensurepip >/dev/null || make_venv
     say "Installing runpyd and its dependencies."
-    .venv/bin/python -m pip install --quiet --disable-pip-version-check \
-        --constraint deploy/constraints.txt --editable ".${1:+[$1]}" >&2 ||
+    set -- --quiet --constraint deploy/constraints.txt --editable ".${1:+[$1]}"
+    # uv, which runpyd needs anyway, is several times faster. pip is the fallback, as it knows all of its own settings.
+    { pip install --quiet --constraint deploy/constraints.txt uv && uv_pip_install "$@"; } >&2 || pip install "$@" >&2 ||
         fail "pip could not install the dependencies. Check the network, and run this again."
     printf '%s\n' "$wanted" >"$stamp"
 }

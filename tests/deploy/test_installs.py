@@ -86,6 +86,7 @@ def test_start_installs_bubblewrap_when_no_sandbox_works(tmp_path):
         PATH=path_without_bubblewrap(tmp_path / "bin"),
         RUNPYD_STATE_DIR=str(tmp_path / "state"),
         PIP_CACHE_DIR=str(CHECKOUT / ".cache/pip"),
+        UV_CACHE_DIR=str(CHECKOUT / ".cache/uv"),
     )
     try:
         first = run(source / "deploy/start", env=env)

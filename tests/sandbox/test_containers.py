@@ -156,7 +156,9 @@ async def test_a_pulled_image_cannot_add_an_entrypoint_a_volume_or_a_health_chec
         await backend.launch(SLEEP)
         [container] = containers_of(engine, tmp_path)
         details = engine.api("GET", f"/containers/{container['Id']}/json").json()
-        volumes = [(each["Destination"], each["RW"]) for each in details["Mounts"] if each["Type"] == "volume"]
+        volumes = [
+            (each["Destination"], each["RW"]) for each in details["Mounts"] if each["Type"] == "volume"
+        ]
         assert volumes == [("/runpyd/packages", False)]
         assert not details["State"].get("Health", {}).get("Status")
 
