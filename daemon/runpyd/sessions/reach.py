@@ -15,6 +15,7 @@ from runpyd.upstream.errors import UpstreamError
 from runpyd.upstream.tools import Tool, Toolset
 
 _NAMES_LISTED = 40
+_SESSIONS_REMEMBERED = 64
 
 
 class Reach:
@@ -47,8 +48,14 @@ class Reach:
 
     def sources(self) -> list[Source]:
         """All of them, to look at. One that is started only to be indexed is stopped again."""
-        rules = self.policy.rules()
-        return [self._source(name, rules) for name in self.names()]
+        rules, memo = self.policy.rules(), self._services.upstreams.memo
+        key = (self._caller.project, self._session_id)
+        basis = (self.discovered, self._only, rules)
+        if key not in memo or memo[key][0] != basis:
+            if len(memo) >= _SESSIONS_REMEMBERED:
+                memo.clear()
+            memo[key] = basis, [self._source(name, rules) for name in self.names()]
+        return list(memo[key][1])
 
     def source(self, spelling: str) -> Source:
         """One of them, to use."""

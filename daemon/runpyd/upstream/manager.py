@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Hashable
+from typing import Any
 
 from runpyd.caller import Caller
 from runpyd.redaction import OnSecrets
@@ -29,6 +30,8 @@ class Upstreams:
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self._tasks = Tasks()
         self._closed = False
+        # For whoever keeps a list of connections: it is emptied when any of them is forgotten.
+        self.memo: dict[Hashable, Any] = {}
         self._tokens = TokenStore(settings.state.root / "sign-ins", on_secrets)
         self._sign_ins: dict[RemoteSpec, SignIn] = {}
         silence_transport_logs()
@@ -94,6 +97,7 @@ class Upstreams:
 
     def _forget(self, key: _Key) -> None:
         if connection := self._connections.pop(key, None):
+            self.memo.clear()
             connection.stop()
 
 
