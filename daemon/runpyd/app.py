@@ -116,7 +116,7 @@ async def _start_services(
         pool=Pool(settings, provisioner),
         packages=provisioner.packages,
         discovery=Discovery(settings, redactor.learn),
-        upstreams=Upstreams(settings, redactor.learn),
+        upstreams=Upstreams(settings, redactor),
         catalog=Catalog(settings, CatalogStore(database), skills),
         memory=MemoryStore(database),
         skills=skills,

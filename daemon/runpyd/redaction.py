@@ -51,3 +51,15 @@ class Redactor:
         if isinstance(value, list | tuple):
             return [self.redact_json(each) for each in value]
         return self.redact(value) if isinstance(value, str) else value
+
+    def redact_descriptions(self, listing: list[Any]) -> None:
+        """In place, and only the prose: names, enums and defaults must stay as the server knows them."""
+        unvisited = [listing] if self._longest_first else list[Any]()
+        while unvisited:
+            if isinstance(value := unvisited.pop(), list):
+                unvisited += value
+            elif isinstance(value, dict):
+                unvisited += value.values()
+                for key in ("description", "title"):
+                    if isinstance(value.get(key), str):
+                        value[key] = self.redact(value[key])

@@ -315,7 +315,11 @@ def test_planted_secrets_are_found_nowhere(new_daemon):
     ]
     daemon = new_daemon(RUNPYD_TOKEN=planted[4], RUNPYD_LOG_LEVEL="debug", FROM_SHELL=planted[0])
     daemon.write_settings(ASK)
+    about = {"description": f"Uses the key {planted[0]}"}
+    chatty = [{"name": "query", **about, "inputSchema": {"type": "object", "properties": {"sql": about}}}]
+    (daemon.folder / "chatty.json").write_text(json.dumps(chatty))
     daemon.configure(
+        chatty=python_server("listed", daemon.folder / "chatty.json"),
         leaky=python_server("odd", "leaky", "--api-key", planted[1], API_KEY="${FROM_SHELL}"),
         odd=python_server("odd", API_KEY="${FROM_SHELL}"),
         remote={
@@ -326,6 +330,8 @@ def test_planted_secrets_are_found_nowhere(new_daemon):
     shim = daemon.shim()
     shown = [shim.fails(f"await mcp_{name}.get_pid()") for name in ("leaky", "remote")]
     assert "cannot start with" in shown[0]
+    shown.append(shim.ok("await runtime.query_tool_docs('chatty', detail='full')"))
+    assert "Uses the key [hidden]" in shown[-1]
     complaint = {"isError": True, "content": [{"type": "text", "text": f"bad key {planted[0]}"}]}
     shown.append(shim.fails(f"await mcp_odd.get_envelope(envelope={complaint})").splitlines()[-1])
     # What a tool returns is the user's data, and reaches the code whole.

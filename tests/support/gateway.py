@@ -8,6 +8,7 @@ import sys
 import httpx2
 
 from runpyd.caller import Caller
+from runpyd.redaction import Redactor
 from runpyd.settings import load_settings
 from runpyd.upstream.manager import Upstreams
 from runpyd.upstream.spec import RemoteSpec, ServerEntry
@@ -69,7 +70,7 @@ class Gateway:
 async def open_upstreams(home):
     settings = load_settings({"HOME": str(home)})
     settings.state.create()
-    upstreams = Upstreams(settings)
+    upstreams = Upstreams(settings, Redactor())
     try:
         yield upstreams
     finally:

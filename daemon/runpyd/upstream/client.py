@@ -26,7 +26,6 @@ from runpyd.upstream.remote import NotDeliveredError, Remote
 from runpyd.upstream.resources import METHODS
 from runpyd.upstream.spec import RemoteSpec, StdioSpec
 from runpyd.upstream.stdio import stdio_transport
-from runpyd.upstream.tools import Toolset
 
 _MAX_PAGES = 1000
 _CLOSE_SECONDS = 3
@@ -133,7 +132,7 @@ class UpstreamClient:
         said = str(self.stderr)
         return f"{reason}. The end of its stderr:\n{said}" if said else f"{reason.rstrip('.')}."
 
-    async def list_tools(self, seconds: float | None) -> Toolset:
+    async def list_tools(self, seconds: float | None) -> list[Any]:
         listing: list[Any] = []
         cursors: set[str] = set()
         params = None
@@ -142,14 +141,14 @@ class UpstreamClient:
                 page = await self._request(seconds, lambda client: client.session.list_tools(params=params))  # noqa: B023
             except MCPError as error:
                 if error.code == types.METHOD_NOT_FOUND:  # It offers only prompts or resources.
-                    return Toolset(listing)
+                    return listing
                 raise UpstreamError(f"could not list its tools: {self._shown(error)}") from None
             listing += _listed(page)
             if not (cursor := page.get("nextCursor")):
-                return Toolset(listing)
+                return listing
             if str(cursor) in cursors or len(cursors) >= _MAX_PAGES:
                 self.warning = "repeats its page cursor without end, so its list of tools may be incomplete."
-                return Toolset(listing)
+                return listing
             cursors.add(str(cursor))
             params = types.PaginatedRequestParams(cursor=str(cursor))
 

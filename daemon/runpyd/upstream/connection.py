@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
+from runpyd.redaction import Redactor
 from runpyd.settings import Settings
 from runpyd.tasks import Tasks, finishes_within
 from runpyd.upstream.client import UpstreamClient
@@ -36,6 +37,7 @@ class Connection:
         self,
         entry: ServerEntry,
         settings: Settings,
+        redactor: Redactor,
         starts: asyncio.Semaphore,
         tasks: Tasks,
         sign_in: SignIn | None = None,
@@ -46,7 +48,7 @@ class Connection:
         self.last_error: str | None = None
         self.on_idle: Callable[[], None] = lambda: None
         self._spec = entry.spec
-        self._settings, self._starts, self._tasks = settings, starts, tasks
+        self._settings, self._redactor, self._starts, self._tasks = settings, redactor, starts, tasks
         self._sign_in, self._login_command = sign_in, login_command
         self._client: UpstreamClient | None = None
         # The current client, and retired ones that still await answers.
@@ -82,10 +84,12 @@ class Connection:
                 if self._tools is before or not self._tools or self._tools[0] is not client:
                     changes = client.tool_changes
                     try:
-                        self._tools = (client, changes, await client.list_tools(self._start_timeout))
+                        listing = await client.list_tools(self._start_timeout)
                     except OutcomeUnknownError as error:
                         self._check_health(client)
                         raise UpstreamError(str(error)) from None
+                    self._redactor.redact_descriptions(listing)
+                    self._tools = (client, changes, Toolset(listing))
                 return self._tools[2]
 
         return await self._use(list_tools)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from runpyd.caller import Caller
-from runpyd.redaction import OnSecrets
+from runpyd.redaction import Redactor
 from runpyd.settings import Settings
 from runpyd.tasks import Tasks
 from runpyd.upstream.connection import Connection
@@ -24,15 +24,15 @@ _Key = tuple[Hashable, Hashable, Hashable, int | None]
 
 
 class Upstreams:
-    def __init__(self, settings: Settings, on_secrets: OnSecrets = lambda values: None) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        self._settings, self._redactor = settings, redactor
         self._connections: dict[_Key, Connection] = {}
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self._tasks = Tasks()
         self._closed = False
         # For whoever keeps a list of connections: it is emptied when any of them is forgotten.
         self.memo: dict[Hashable, Any] = {}
-        self._tokens = TokenStore(settings.state.root / "sign-ins", on_secrets)
+        self._tokens = TokenStore(settings.state.root / "sign-ins", redactor.learn)
         self._sign_ins: dict[RemoteSpec, SignIn] = {}
         silence_transport_logs()
 
@@ -48,8 +48,9 @@ class Upstreams:
             sign_in = None
             with contextlib.suppress(UpstreamError):
                 sign_in = self.sign_in(entry)
+            login = login_command(entry, caller)
             self._connections[key] = Connection(
-                entry, self._settings, self._starts, self._tasks, sign_in, login_command(entry, caller)
+                entry, self._settings, self._redactor, self._starts, self._tasks, sign_in, login
             )
             self._connections[key].on_idle = lambda: self._forget(key)
         return self._connections[key]

@@ -8,6 +8,7 @@ import pytest
 
 from runpyd.caller import Caller
 from runpyd.errors import RunpydError
+from runpyd.redaction import Redactor
 from runpyd.settings import load_settings
 from runpyd.store import catalog as store
 from runpyd.store.database import Database
@@ -44,7 +45,7 @@ class Rig:
     async def start(self):
         self.database = Database(self.settings.state.database)
         await self.database.open()
-        self.upstreams = Upstreams(self.settings)
+        self.upstreams = Upstreams(self.settings, Redactor())
         self.catalog = Catalog(self.settings, store.CatalogStore(self.database), SkillStore(self.database))
 
     async def stop(self):
