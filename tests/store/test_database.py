@@ -11,7 +11,7 @@ import pytest
 from runpyd.redaction import Redactor
 from runpyd.settings import Settings
 from runpyd.store import journal
-from runpyd.store.database import Database
+from runpyd.store.database import Database, StoreError
 from runpyd.store.sessions import DAY, SessionStore
 from tests.sessions.test_checkpoints import RICH_CHECKS
 from tests.support.daemon import ROOT, eventually, python_server
@@ -36,18 +36,43 @@ def test_what_a_released_version_stored_opens_whole(daemon, fixture):
     assert shim.ok("", session="background") == "from the background"
 
 
+def with_torn_table(content, db, table):
+    (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", [table]).fetchone()
+    (size,) = db.execute("PRAGMA page_size").fetchone()
+    return content[: (page - 1) * size] + b"?" * size + content[page * size :]
+
+
+async def test_nothing_is_written_once_damage_has_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr("runpyd.store.database._CHECKED_AT_START", 0)
+    path = tmp_path / "state.db"
+    await (database := Database(path)).open()
+    await database.close()
+    with closing(sqlite3.connect(path)) as db:
+        torn = with_torn_table(path.read_bytes(), db, "memory")
+    path.write_bytes(torn)
+    await (database := Database(path)).open()
+    for statement in ("SELECT * FROM memory", "CREATE TABLE more (id)"):
+        with pytest.raises(StoreError, match="is damaged"):
+            await database.execute(statement)
+    assert await database.query("SELECT * FROM skills") == []
+    await database.close()
+    assert path.read_bytes() == torn
+
+
 def test_a_damaged_or_newer_database_is_left_as_it_is(daemon):
     daemon.cli("exec", "-c", "save_memory('k', 1)")
     daemon.cli("stop")
     path = daemon.state / "state.db"
     healthy = path.read_bytes()
     with closing(sqlite3.connect(path)) as db, db:
+        torn = with_torn_table(healthy, db, "memory")
         db.execute(
             "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('runpyd', 'm999', '')"
         )
     for content, complaint in (
         (path.read_bytes(), "newer runpyd"),
         (b"junk" * 25 + healthy[100:], "is damaged"),
+        (torn, "is damaged"),
     ):
         path.write_bytes(content)
         (line,) = daemon.cli("start", status=1).stderr.splitlines()

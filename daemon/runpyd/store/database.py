@@ -19,6 +19,9 @@ T = TypeVar("T")
 Db = sqlite_utils.Database
 log = logging.getLogger(__name__)
 
+# Reading a larger file at each start would delay the first call; `runpyd doctor` reads any.
+_CHECKED_AT_START = 128 * 2**20
+
 
 class StoreError(RunpydError):
     """The database could not be read or written. Nothing of the failed change was kept."""
@@ -29,6 +32,7 @@ class Database:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "runpyd-store")
         self._db: Db | None = None
+        self._damage: sqlite3.DatabaseError | None = None
 
     async def open(self) -> None:
         await self._submit(self._open)
@@ -42,9 +46,16 @@ class Database:
 
         def transaction() -> T:
             assert self._db
-            with self._db.conn:
-                self._db.conn.execute("BEGIN")
-                return work(self._db)
+            try:
+                with self._db.conn:
+                    self._db.conn.execute("BEGIN")
+                    return work(self._db)
+            except sqlite3.DatabaseError as error:
+                if _is_damage(error):  # More writes could spoil what a recovery would still find.
+                    self._damage = error
+                    self._db.conn.execute("PRAGMA query_only = ON")
+                refused = self._damage and _code(error) == sqlite3.SQLITE_READONLY
+                raise _damaged(self._path, self._damage) if refused else error from None
 
         return self._submit(transaction)
 
@@ -57,7 +68,8 @@ class Database:
 
     async def give_back_space(self) -> None:
         script = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
-        await self._submit(lambda: self._db.conn.executescript(script) if self._db else None)
+        if not self._damage:
+            await self._submit(lambda: self._db.conn.executescript(script) if self._db else None)
 
     def _submit(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         loop = asyncio.get_running_loop()
@@ -90,6 +102,8 @@ class Database:
         os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
         db = self._db = Db(self._path, execute_plugins=False)
         # Look before writing: a database that is not ours to understand must stay as it is.
+        if self._path.stat().st_size <= _CHECKED_AT_START:
+            _refuse_damaged(db.conn, self._path)
         _refuse_newer(db, self._path)
         # NORMAL: a commit survives the daemon's death at once, and a power cut after the next sync.
         db.conn.executescript(
@@ -105,13 +119,17 @@ def check_database(path: Path) -> str:
         return "none yet"
     try:
         with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
-            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise _damaged(path, verdict.splitlines()[-1])
+            _refuse_damaged(connection, path)
             _refuse_newer(Db(connection, execute_plugins=False), path)
     except sqlite3.Error as error:
         raise _explain(error, path) from None
     return f"{path}, {path.stat().st_size / 2**20:.1f} MiB"
+
+
+def _refuse_damaged(connection: sqlite3.Connection, path: Path) -> None:
+    (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise _damaged(path, verdict.splitlines()[-1])
 
 
 def _refuse_newer(db: Db, path: Path) -> None:
@@ -132,11 +150,18 @@ def _damaged(path: Path, how: object) -> StoreError:
     )
 
 
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _is_damage(error: Exception) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def _explain(error: Exception, path: Path) -> StoreError:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+    if _is_damage(error):
         return _damaged(path, error)
-    if code == sqlite3.SQLITE_FULL:
+    if _code(error) == sqlite3.SQLITE_FULL:
         return StoreError(f"The disk that holds {path} is full. Free some space; nothing stored is lost.")
     return StoreError(f"{path} cannot be used: {error}. Check its permissions and the disk's free space.")
 
