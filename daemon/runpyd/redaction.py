@@ -54,7 +54,7 @@ class Redactor:
 
     def redact_descriptions(self, listing: list[Any]) -> None:
         """In place, and only the prose: names, enums and defaults must stay as the server knows them."""
-        unvisited = [listing] if self._longest_first else list[Any]()
+        unvisited: list[Any] = [listing] if self._longest_first else []
         while unvisited:
             if isinstance(value := unvisited.pop(), list):
                 unvisited += value
