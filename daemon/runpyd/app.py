@@ -37,6 +37,7 @@ from runpyd.store.memory import MemoryStore
 from runpyd.store.sessions import SessionStore
 from runpyd.store.skills import SkillStore
 from runpyd.tasks import Tasks
+from runpyd.toolbox.server import Toolbox
 from runpyd.upstream.catalog import Catalog
 from runpyd.upstream.config import Discovery
 from runpyd.upstream.manager import Upstreams
@@ -111,11 +112,12 @@ async def _start_services(
     redactor = Redactor()
     redact_logs(redactor)
     skills = SkillStore(database)
+    pool, discovery = Pool(settings, provisioner), Discovery(settings, redactor.learn)
     services = Services(
         settings=settings,
-        pool=Pool(settings, provisioner),
+        pool=pool,
         packages=provisioner.packages,
-        discovery=Discovery(settings, redactor.learn),
+        discovery=discovery,
         upstreams=Upstreams(settings, redactor),
         catalog=Catalog(settings, CatalogStore(database), skills),
         memory=MemoryStore(database),
@@ -125,6 +127,7 @@ async def _start_services(
         policies=Policies(config_file(os.environ)),
         approvals=Approvals(redactor),
         redactor=redactor,
+        toolbox=Toolbox(settings, discovery, redactor, provisioner.packages, pool),
     )
     stack.push_async_callback(lambda: asyncio.gather(services.pool.close(), services.upstreams.close()))
     stack.push_async_callback(services.catalog.close)

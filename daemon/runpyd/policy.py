@@ -55,6 +55,14 @@ class Rules:
             _DEFAULTS[self.default] if writes else "allow", f'default = "{self.default}" in {self.source}'
         )
 
+    def allows_by_name(self, spellings: Sequence[str]) -> bool:
+        """Whether `allow` spells out the server. A wildcard was written with other servers in mind."""
+        return any(
+            spelling.partition("/")[0] == glob.partition("/")[0] and fnmatchcase(spelling, glob)
+            for glob in map(str.lower, self.allow)
+            for spelling in spellings
+        )
+
 
 def parse_rules(table: Any, source: Path) -> Rules:
     def refuse(what: str) -> RunpydError:
@@ -171,9 +179,16 @@ class Rulebook(NamedTuple):
 
     layers: list[Rules]
 
-    def judge(self, servers: Sequence[str], tools: Sequence[str], writes: bool) -> Verdict:
+    def judge(
+        self, servers: Sequence[str], tools: Sequence[str], writes: bool, built_in: bool = False
+    ) -> Verdict:
         spellings = list({f"{server}/{tool}".lower() for server in servers for tool in tools})
-        verdicts = (rules.judge(spellings, writes) for rules in self.layers)
+        verdicts = [rules.judge(spellings, writes) for rules in self.layers]
+        if built_in and writes and not self.layers[0].allows_by_name(spellings):
+            wanted = f'allow = ["{servers[0]}/{tools[0]}"]'
+            verdicts.append(
+                Verdict("ask", f"that built-in writes ask, unless {wanted} is in {self.layers[0].source}")
+            )
         return min(verdicts, key=lambda verdict: _ACTIONS.index(verdict.action))
 
     @property

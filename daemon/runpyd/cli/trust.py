@@ -7,6 +7,11 @@ from typing import Any
 from runpyd.cli.common import ask_daemon, describe_caller, print_json, printable
 from runpyd.errors import RunpydError
 
+_TOOLBOX = """\
+  reads       every file in the project's folder, for code in the sandbox
+  asks you    before it changes a file or installs a package, unless your policy allows that
+"""
+
 
 def add_trust(parser: argparse.ArgumentParser) -> None:
     folder = parser.add_mutually_exclusive_group()
@@ -33,18 +38,16 @@ def _trust(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(servers)
         return
-    if not servers:
-        print(f"{project} has no servers that need trust.")
-        return
     for server in servers:
         _print_server(server)
-    if all(server["trusted"] for server in servers):
+    print(f"project ({'trusted' if review['toolbox'] else 'needs trust'}), built in\n{_TOOLBOX}")
+    if review["toolbox"] and all(server["trusted"] for server in servers):
         print(f"{project} is already trusted with all of this.")
         return
-    if not (arguments.yes or _confirm()):
-        raise RunpydError("Nothing was trusted. Answer y, or pass --yes, to allow these servers.")
+    if not (arguments.yes or _confirm(bool(servers))):
+        raise RunpydError("Nothing was trusted. Answer y, or pass --yes, to allow this.")
     ask_daemon("trust.grant", caller=caller, digest=review["digest"])
-    print(f"{project} is now trusted with these servers.")
+    print(f"{project} is now trusted with all of this.")
 
 
 def _print_server(server: dict[str, Any]) -> None:
@@ -55,9 +58,10 @@ def _print_server(server: dict[str, Any]) -> None:
     print()
 
 
-def _confirm() -> bool:
+def _confirm(has_servers: bool) -> bool:
+    warning = "The project's servers run outside the sandbox, with your rights. " * has_servers
     try:
-        answer = input("They run outside the sandbox, with your rights. Allow them? [y/N] ")
+        answer = input(f"{warning}Allow all of this? [y/N] ")
     except EOFError:
         print()
         return False

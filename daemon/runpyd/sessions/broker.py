@@ -18,6 +18,7 @@ from runpyd.sessions.services import Services
 from runpyd.store.database import StoreError
 from runpyd.store.journal import CallRecord, Decision
 from runpyd.store.sessions import SessionRecord
+from runpyd.toolbox.server import ToolboxConnection
 from runpyd.upstream.catalog import Source
 from runpyd.upstream.catalog.checks import undeclared
 from runpyd.upstream.elicitation import Asker, current_asker
@@ -67,6 +68,9 @@ class Broker:
         for name in undeclared(arguments, resolved.input_schema):
             self._run.notice(f"{label} declares no argument {name!r:.80}. It may be ignored.")
         with self._journalling_refusal(source, resolved):
+            if isinstance(source.connection, ToolboxConnection):
+                with speaking_of(source.entry.name):
+                    await source.connection.vet(resolved.name, arguments)
             decision = await self._gate.admit(source, resolved, arguments)
         name = source.entry.name
         current_asker.set(self._askers.setdefault(name, functools.partial(self._gate.relay_question, name)))

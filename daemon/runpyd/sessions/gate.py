@@ -71,7 +71,9 @@ class Gate:
     def check(self, source: Source, tool: Tool) -> str | None:
         """Raises if the tool is denied. Returns the rule by which it needs approval, if it does."""
         name = source.entry.name
-        action, rule = self._policy.rules().judge((name, source.alias), (tool.name, tool.alias), tool.writes)
+        action, rule = self._policy.rules().judge(
+            (name, source.alias), (tool.name, tool.alias), tool.writes, source.entry.built_in
+        )
         if action == "deny":
             raise PolicyError(
                 f"{name}/{tool.name} is denied by the rule {rule}. Only the user can change that."

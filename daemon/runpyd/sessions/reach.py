@@ -8,9 +8,11 @@ from runpyd.caller import Caller
 from runpyd.errors import RunpydError, did_you_mean
 from runpyd.policy import Rulebook
 from runpyd.sessions.services import Services
+from runpyd.toolbox.server import ToolboxConnection
 from runpyd.upstream.aliases import server_aliases
 from runpyd.upstream.catalog import Source
 from runpyd.upstream.catalog.spelling import nearest_name
+from runpyd.upstream.config import built_in
 from runpyd.upstream.errors import UpstreamError
 from runpyd.upstream.tools import Tool, Toolset
 
@@ -73,7 +75,11 @@ class Reach:
         if not entry.spec:
             raise RunpydError(entry.problem or f"Server {name!r} is {entry.state}.")
         with speaking_of(name):
-            connection = self._services.upstreams.connection(entry, self._caller, self._session_id)
+            connection = (
+                ToolboxConnection(self._services.toolbox, self._caller, self._session_id)
+                if entry.built_in
+                else self._services.upstreams.connection(entry, self._caller, self._session_id)
+            )
         alias = self._aliases[name]
 
         def denies(tool: Tool) -> bool:
@@ -112,6 +118,8 @@ class Reach:
         for name, alias in self._aliases.items():
             if spelling in (alias, f"mcp_{alias}"):
                 return name
+        if spelling.removeprefix("mcp_") == built_in.NAME:
+            raise RunpydError(built_in.how_to_get_it(self._caller.project))
         unread = (
             f" Not every config file could be read: {self.discovered.problems[0]}"
             if self.discovered.problems

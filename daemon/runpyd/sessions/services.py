@@ -12,6 +12,7 @@ from runpyd.store.journal import Journal
 from runpyd.store.memory import MemoryStore
 from runpyd.store.sessions import SessionStore
 from runpyd.store.skills import SkillStore
+from runpyd.toolbox.server import Toolbox
 from runpyd.upstream.catalog import Catalog
 from runpyd.upstream.config import Discovery
 from runpyd.upstream.manager import Upstreams
@@ -32,3 +33,4 @@ class Services:
     policies: Policies
     approvals: Approvals
     redactor: Redactor
+    toolbox: Toolbox

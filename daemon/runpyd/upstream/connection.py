@@ -15,7 +15,7 @@ from runpyd.upstream.client import UpstreamClient
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
 from runpyd.upstream.oauth.sign_in import SignIn
 from runpyd.upstream.remote import NotDeliveredError, Remote, SignInError
-from runpyd.upstream.spec import RemoteSpec, ServerEntry
+from runpyd.upstream.spec import RemoteSpec, ServerEntry, StdioSpec
 from runpyd.upstream.tools import Toolset
 
 T = TypeVar("T")
@@ -43,11 +43,11 @@ class Connection:
         sign_in: SignIn | None = None,
         login_command: str = "",
     ) -> None:
-        assert entry.spec
+        assert isinstance(entry.spec, StdioSpec | RemoteSpec)
         self.entry = entry
         self.last_error: str | None = None
         self.on_idle: Callable[[], None] = lambda: None
-        self._spec = entry.spec
+        self._spec = self._configured = entry.spec
         self._settings, self._redactor, self._starts, self._tasks = settings, redactor, starts, tasks
         self._sign_in, self._login_command = sign_in, login_command
         self._client: UpstreamClient | None = None
@@ -226,7 +226,7 @@ class Connection:
                 return second
         elif self._failures or isinstance(spec, RemoteSpec) or not first.ended.result().startswith("exited"):
             # It may have been upgraded, so the next start tries everything again.
-            self._spec, self._legacy = self.entry.spec or spec, False
+            self._spec, self._legacy = self._configured, False
             return first
         else:
             # Some older servers exit when the first message is not `initialize`.

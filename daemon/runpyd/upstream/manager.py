@@ -59,7 +59,8 @@ class Upstreams:
         """`even_if_unused`: also where the config rules OAuth out, since tokens may be left from before."""
         spec = entry.spec
         if not isinstance(spec, RemoteSpec):
-            raise UpstreamError("is a local command. Only a server with a URL has a sign-in.")
+            kind = "built in" if entry.built_in else "a local command"
+            raise UpstreamError(f"is {kind}. Only a server with a URL has a sign-in.")
         if not even_if_unused and (reason := why_no_oauth(spec)):
             raise UpstreamError(f"{reason}, so runpyd does not sign in. To use OAuth, change {entry.source}.")
         if spec not in self._sign_ins:
@@ -76,6 +77,8 @@ class Upstreams:
 
     def status(self, entry: ServerEntry, caller: Caller) -> tuple[str, str | None]:
         """A server's state and last error. For one that is private to sessions, that of any of them."""
+        if entry.built_in:
+            return "connected", None
         wanted = _key(entry, caller, None)[:3]
         for key, connection in self._connections.items():
             if key[:3] == wanted:

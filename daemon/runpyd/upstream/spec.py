@@ -41,12 +41,17 @@ class RemoteSpec:
 
 
 @dataclass(frozen=True)
+class BuiltInSpec:
+    """The project toolbox, which runs inside the daemon."""
+
+
+@dataclass(frozen=True)
 class ServerEntry:
     name: str
     transport: str
     source: str
     # None when the server must not be started; `problem` then says why, and what to do.
-    spec: StdioSpec | RemoteSpec | None
+    spec: StdioSpec | RemoteSpec | BuiltInSpec | None
     state: Literal["ready", "disabled", "untrusted", "invalid", "shadowed"] = "ready"
     problem: str | None = None
     scope: Scope = "shared"
@@ -58,6 +63,10 @@ class ServerEntry:
     # Globs over tool names.
     only_tools: tuple[str, ...] | None = None
     disabled_tools: tuple[str, ...] = ()
+
+    @property
+    def built_in(self) -> bool:
+        return isinstance(self.spec, BuiltInSpec)
 
     def offers(self, tool: str) -> bool:
         if self.only_tools is not None and not any(fnmatchcase(tool, glob) for glob in self.only_tools):

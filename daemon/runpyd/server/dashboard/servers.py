@@ -51,7 +51,9 @@ class Servers:
                 "name": redact(each.name),
                 "description": redact(each.description)[:_MAX_DESCRIPTION],
                 "writes": each.writes,
-                "policy": rules.judge(spellings, (each.name, each.alias), each.writes)._asdict(),
+                "policy": rules.judge(
+                    spellings, (each.name, each.alias), each.writes, entry.built_in
+                )._asdict(),
                 "bytes": size,
             }
             for each, size in (indexed.tools if indexed else [])

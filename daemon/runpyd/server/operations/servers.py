@@ -5,6 +5,7 @@ from typing import Any
 
 from runpyd.errors import RunpydError
 from runpyd.server.operations.call import Call
+from runpyd.upstream.config.built_in import GRANT, GRANT_KEY
 from runpyd.upstream.config.review import review
 from runpyd.upstream.spec import ServerEntry
 
@@ -18,9 +19,14 @@ async def list_servers(call: Call) -> dict[str, Any]:
 
 
 async def review_trust(call: Call) -> dict[str, Any]:
-    _project(call)
-    shown = review(call.parts.discovery.scan(call.caller))
-    return {"servers": shown.servers, "problems": shown.problems, "digest": shown.digest}
+    project, discovery = _project(call), call.parts.discovery
+    shown = review(scan := discovery.scan(call.caller))
+    return {
+        "servers": shown.servers,
+        "toolbox": discovery.has_toolbox(project, scan.inputs),
+        "problems": shown.problems,
+        "digest": shown.digest,
+    }
 
 
 async def grant_trust(call: Call) -> None:
@@ -28,7 +34,7 @@ async def grant_trust(call: Call) -> None:
     current = review(call.parts.discovery.scan(call.caller))
     if current.digest != call.params.get("digest"):
         raise RunpydError("The project changed after it was shown, so nothing was trusted. Run this again.")
-    call.parts.discovery.trust.replace(project, current.grants)
+    call.parts.discovery.trust.replace(project, current.grants | {GRANT_KEY: GRANT})
 
 
 async def revoke_trust(call: Call) -> bool:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from runpyd.tasks import Tasks, finishes_within
 from runpyd.upstream.catalog.keys import keys_of
 from runpyd.upstream.catalog.listings import Listing, Listings
-from runpyd.upstream.catalog.source import Source
-from runpyd.upstream.connection import Connection
+from runpyd.upstream.catalog.source import Endpoint, Source
 from runpyd.upstream.errors import UpstreamError
 
 SERVERS_AT_ONCE = 4
@@ -42,7 +41,7 @@ class Indexer:
         self._listings, self._tasks = listings, tasks
         self._turns = asyncio.Semaphore(SERVERS_AT_ONCE)
         self._jobs: dict[str, _Job] = {}
-        self._wanted: weakref.WeakSet[Connection] = weakref.WeakSet()
+        self._wanted: weakref.WeakSet[Endpoint] = weakref.WeakSet()
 
     def keep_running(self, source: Source) -> None:
         self._wanted.add(source.connection)

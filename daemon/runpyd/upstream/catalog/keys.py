@@ -5,7 +5,7 @@ import hashlib
 import json
 from typing import NamedTuple
 
-from runpyd.upstream.spec import RemoteSpec, ServerEntry, StdioSpec
+from runpyd.upstream.spec import BuiltInSpec, RemoteSpec, ServerEntry, StdioSpec
 
 
 class Keys(NamedTuple):
@@ -21,11 +21,13 @@ def keys_of(entry: ServerEntry) -> Keys:
 
 
 @functools.lru_cache(maxsize=4096)
-def _keys(spec: StdioSpec | RemoteSpec, name: str) -> Keys:
+def _keys(spec: StdioSpec | RemoteSpec | BuiltInSpec, name: str) -> Keys:
     if isinstance(spec, StdioSpec):
         server = digest(spec.executable, spec.args, str(spec.cwd), spec.env)
-    else:
+    elif isinstance(spec, RemoteSpec):
         server = digest(spec.url, spec.headers)
+    else:
+        server = digest("built-in")
     return Keys(server, digest(server, name))
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from runpyd.caller import Caller
 from runpyd.redaction import OnSecrets
 from runpyd.settings import Settings
-from runpyd.upstream.config.inputs import Inputs
+from runpyd.upstream.config.built_in import GRANT_KEY, with_built_in
+from runpyd.upstream.config.inputs import ConfigError, Inputs
 from runpyd.upstream.config.precedence import choose
 from runpyd.upstream.config.scan import Scan
 from runpyd.upstream.config.trust import TrustStore
 from runpyd.upstream.secrets import secrets_of
-from runpyd.upstream.spec import Discovered
+from runpyd.upstream.spec import Discovered, RemoteSpec, StdioSpec
 
 _REMEMBERED_SCANS = 128
 
@@ -43,8 +44,10 @@ class Discovery:
                 scan = self.scan(caller)
                 found = choose(scan.candidates(), scan.problems)
                 for entry in (*found.servers.values(), *found.shadowed):
-                    if entry.spec:
+                    if isinstance(entry.spec, StdioSpec | RemoteSpec):
                         self._on_secrets(secrets_of(entry.spec, caller.env))
+                if self.has_toolbox(caller.project, scan.inputs):
+                    found = with_built_in(found)
                 if known and known.discovered == found:
                     found = known.discovered
                 known = _Remembered(caller.project, self.own_port, scan.inputs, found)
@@ -54,6 +57,12 @@ class Discovery:
 
     def scan(self, caller: Caller) -> Scan:
         return Scan(self._settings, caller.project, caller.env, self.own_port)
+
+    def has_toolbox(self, project: Path | None, inputs: Inputs) -> bool:
+        try:
+            return project is not None and GRANT_KEY in self.trust.grants(project, inputs)
+        except ConfigError:
+            return False  # The scan reports it.
 
     def _take(self, caller: Caller) -> _Remembered | None:
         for index, known in enumerate(self._remembered):

@@ -1,0 +1,1 @@
+"""The built-in server `project`: a trusted project's files, code and packages."""
