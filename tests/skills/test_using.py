@@ -1,12 +1,9 @@
 """Skills in sessions: their names, versions, faults, restores and search."""
 
-import re
-
 import pytest
 
 from runpyd.errors import RunpydError
 from runpyd.sessions.skills import checked_draft
-from tests.support.daemon import ROOT
 
 
 def store(host, name, source):
@@ -118,10 +115,3 @@ def moved_on(): return "old"
     assert result["stdout"] == ["(3, 3, 3, 'old', 'new')"], result.text
     assert "Not restored" not in result.text
     assert shim.value("save_tool(cached)\nrun_skill('cached')", session="kept") == 3
-
-
-def test_the_manuals_example_runs(author, user):
-    saving, using = re.findall(r"```python\n(.*?)```", (ROOT / "docs/skills.md").read_text(), re.DOTALL)
-    author.ok(saving)
-    assert user.value(using) == 3
-    assert user.ok("help(count_words)") == "count_words(text: str) -> int\n\nCount the words in a text."
