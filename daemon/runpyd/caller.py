@@ -1,11 +1,13 @@
 """Who is asking: the project, environment and preferences that come with a client."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from runpyd.errors import RunpydError
-from runpyd.settings import home_folder
+from runpyd.settings import DEFAULT_TOOLS, extra_config, home_folder, load_settings
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,26 @@ class Caller:
     # runpyd made that name up, so the session ends with the client.
     temporary: bool = False
     client: str = ""
+    # The MCP tools that this client is shown.
+    tools: tuple[str, ...] = DEFAULT_TOOLS
+
+
+def describe_caller(project: str | None, session: str | None = None, kind: str = "cli") -> dict[str, Any]:
+    """This process as the `caller` parameter of an operation. Without `session`, it gets one of its own."""
+    settings = load_settings()
+    try:
+        folder = resolve_project(project or os.getcwd(), os.environ)
+    except FileNotFoundError:  # The current folder was deleted.
+        folder = None
+    return {
+        "project": str(folder) if folder else None,
+        "env": {**os.environ, **extra_config(os.environ)},
+        "timeout": settings.timeout,
+        "output_mode": settings.output_mode,
+        "tools": settings.tools,
+        "session": f"{kind}-{os.urandom(6).hex()}" if session is None else checked_session_name(session),
+        "temporary": session is None,
+    }
 
 
 def resolve_project(folder: str | None, env: Mapping[str, str]) -> Path | None:

@@ -5,12 +5,12 @@ import fcntl
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from runpyd.control import Connection, DaemonLostError, NotRunningError
 from runpyd.errors import RunpydError
-from runpyd.settings import ENV_PREFIXES, PER_CALLER, Settings
+from runpyd.settings import ENV_PREFIXES, PER_CALLER, Settings, extra_config
 from runpyd.state import StateDir
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ START_SECONDS = 60
 STOP_SECONDS = 60
 _POLL_SECONDS = 0.02
 _POLLS_PER_SERVICE_CHECK = 10
+_PER_CALLER_VARIABLES = {prefix + name.upper() for prefix in ENV_PREFIXES for name in PER_CALLER}
 
 
 def connect(settings: Settings) -> Connection:
@@ -29,14 +30,29 @@ def connect(settings: Settings) -> Connection:
     with contextlib.suppress(NotRunningError):
         return Connection(state)
     with start_lock(state):
-        # A daemon that holds its lock but does not listen is on its way up or down.
-        for _ in _polling(START_SECONDS, f"The daemon holds {state.daemon_lock} but does not answer."):
-            with contextlib.suppress(NotRunningError):
-                return Connection(state)
-            if not is_locked(state):
-                break
-        if not _started_as_service(state):
-            _spawn(state)
+        return _connect_or_start(state, daemon_environment(state))
+
+
+def start(state: StateDir, replace: bool = False) -> Connection:
+    """The user asked for this daemon, so what they set in this environment becomes every client's default."""
+    env = daemon_environment(state) | extra_config(os.environ)
+    env |= {name: value for name, value in os.environ.items() if name in _PER_CALLER_VARIABLES}
+    # Held across the stop too, or an editor could start the next daemon first, without those defaults.
+    with start_lock(state):
+        if replace:
+            stop(state)
+        return _connect_or_start(state, env)
+
+
+def _connect_or_start(state: StateDir, env: Mapping[str, str]) -> Connection:
+    # A daemon that holds its lock but does not listen is on its way up or down.
+    for _ in _polling(START_SECONDS, f"The daemon holds {state.daemon_lock} but does not answer."):
+        with contextlib.suppress(NotRunningError):
+            return Connection(state)
+        if not is_locked(state):
+            break
+    if not _started_as_service(state):
+        _spawn(state, env)
     return Connection(state)
 
 
@@ -65,8 +81,7 @@ def start_service(service: "Service", state: StateDir) -> bool:
 
 def daemon_environment(state: StateDir) -> dict[str, str]:
     # What one editor chose for itself must not become the default of all the others.
-    private = {prefix + name.upper() for prefix in ENV_PREFIXES for name in PER_CALLER}
-    private |= {"MCP_SERVERS_CONFIG", "RUNPYD_UPSTREAM"}
+    private = _PER_CALLER_VARIABLES | {"MCP_SERVERS_CONFIG", "RUNPYD_UPSTREAM"}
     env = {name: value for name, value in os.environ.items() if name not in private}
     return env | {"RUNPYD_STATE_DIR": str(state.base)}
 
@@ -119,7 +134,7 @@ def _started_as_service(state: StateDir) -> bool:
     return False
 
 
-def _spawn(state: StateDir) -> None:
+def _spawn(state: StateDir, env: Mapping[str, str]) -> None:
     """Run `serve` detached, and wait for its one-line report: empty when it is ready, else the reason."""
     import select
     import subprocess
@@ -129,7 +144,7 @@ def _spawn(state: StateDir) -> None:
         try:
             subprocess.run(
                 [*SERVE_COMMAND, "--detach", str(child_fd)],
-                env=daemon_environment(state),
+                env=env,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=log,

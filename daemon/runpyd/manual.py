@@ -1,6 +1,19 @@
 """The manual that the agent reads, as `runtime.capability_summary()` or as an MCP resource."""
 
 MANUAL_URI = "runpyd://manual"
+# The descriptions of two tools that MCP clients can ask for, and that agent frameworks get.
+SEARCH_TOOLS = (
+    "Find the tools of the user's MCP servers, and saved skills, by name or by what they do. Each hit has the "
+    "Python signature by which code calls it."
+)
+EXECUTE_CODE = (
+    "Run Python in a sandbox (no network) where the user's MCP servers are async functions: "
+    "`await mcp_<server>.<tool>(arg=...)`. Top-level await works, variables persist, and printed output and the "
+    "last expression come back. Results are parsed, failures raise MCPError, asyncio.gather runs in parallel. "
+    "Filter in code and print only what you need. In code, `runtime.discovered_servers()` names the servers, "
+    '`await runtime.search_tool_docs("what you need")` finds tools, and `print(runtime.capability_summary())` '
+    "is the manual."
+)
 MANUAL = """\
 # run_python
 

@@ -15,7 +15,9 @@ from runpyd.state import StateDir
 ENV_PREFIXES = ("RUNPYD_", "MCP_BRIDGE_")
 MIB = 2**20
 # Editors set these per entry, so they follow the shim and not the daemon.
-PER_CALLER = ("output_mode", "timeout")
+PER_CALLER = ("output_mode", "timeout", "tools")
+TOOLS = ("run_python", "search_tools", "execute_code", "list_skills", "run_skill")
+DEFAULT_TOOLS = TOOLS[:1]
 
 Parser = Callable[[Any], Any]
 
@@ -82,6 +84,13 @@ def _words(value: Any) -> tuple[str, ...]:
     return tuple(words)
 
 
+def _tools(value: Any) -> tuple[str, ...]:
+    names = {name.lower() for name in _words(value)}
+    if not names or not names <= {"all", *TOOLS}:
+        raise ValueError(f"all, or some of {', '.join(TOOLS)}")
+    return tuple(name for name in TOOLS if names & {"all", name})
+
+
 def _folder(value: Any) -> Path:
     return Path(_matching(r"[^\0]+", "the path of a folder")(value)).expanduser().resolve()
 
@@ -129,6 +138,7 @@ class Settings:
     approval_timeout: float = _setting(50.0, _positive)
     max_output: int = _setting(16000, _integer(200, 4_000_000))
     output_mode: str = _setting("compact", _choice("compact", "toon"))
+    tools: tuple[str, ...] = _setting(DEFAULT_TOOLS, _tools)
     max_sessions: int = _setting(2000, _integer(1, 1_000_000))
     session_days: float = _setting(30.0, _positive)
     history_days: float = _setting(30.0, _positive)
@@ -148,6 +158,8 @@ class Settings:
         None, _matching(r"https?://\S+", "a URL such as http://127.0.0.1:11434/v1")
     )
     servers: Mapping[str, ServerSettings] = field(default_factory=dict)
+    # The daemon belongs to one program, whose MCP_SERVERS_CONFIG holds all of its servers.
+    private: bool = False
 
     @property
     def state(self) -> StateDir:
@@ -157,6 +169,10 @@ class Settings:
         """What a shim compares with the running daemon. The token appears only as a digest."""
         values = {name: str(getattr(self, name)) for name in _parsers(Settings) if name not in PER_CALLER}
         return values | {"token": hashlib.sha256(values["token"].encode()).hexdigest()[:8]}
+
+    def per_caller(self) -> dict[str, str]:
+        """As a variable or a URL spells them."""
+        return {name: str(getattr(self, name)) for name in PER_CALLER} | {"tools": ",".join(self.tools)}
 
 
 def home_folder(env: Mapping[str, str]) -> Path:
@@ -207,6 +223,12 @@ def variable_for(name: str, env: Mapping[str, str]) -> str | None:
     """The variable that sets this setting, if one does. An empty variable counts as unset."""
     spellings = (prefix + name.upper() for prefix in ENV_PREFIXES)
     return next((variable for variable in spellings if env.get(variable, "").strip()), None)
+
+
+def extra_config(env: Mapping[str, str]) -> dict[str, str]:
+    """MCP_SERVERS_CONFIG, if it is set, as a process in another folder needs it."""
+    path = env.get("MCP_SERVERS_CONFIG")
+    return {"MCP_SERVERS_CONFIG": os.path.abspath(os.path.expanduser(path))} if path else {}
 
 
 def parse_setting(name: str, value: Any, origin: str, owner: type = Settings) -> Any:

@@ -2,13 +2,12 @@
 
 import argparse
 import json
-import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from runpyd import launcher
-from runpyd.caller import checked_session_name, resolve_project
+from runpyd.caller import describe_caller as describe_caller
 from runpyd.settings import load_settings
 
 
@@ -23,26 +22,6 @@ def add_project_flag(parser: argparse.ArgumentParser, inherited: bool = False) -
     parser.add_argument(
         "--project", metavar="DIR", default=default, help="the project's folder (default: the current one)"
     )
-
-
-def describe_caller(project: str | None, session: str | None = None, kind: str = "cli") -> dict[str, Any]:
-    """This process as the `caller` parameter of an operation. Without `session`, it gets one of its own."""
-    settings = load_settings()
-    try:
-        folder = resolve_project(project or os.getcwd(), os.environ)
-    except FileNotFoundError:  # The current folder was deleted.
-        folder = None
-    env = dict(os.environ)
-    if extra := env.get("MCP_SERVERS_CONFIG"):
-        env["MCP_SERVERS_CONFIG"] = os.path.abspath(os.path.expanduser(extra))
-    return {
-        "project": str(folder) if folder else None,
-        "env": env,
-        "timeout": settings.timeout,
-        "output_mode": settings.output_mode,
-        "session": f"{kind}-{os.urandom(6).hex()}" if session is None else checked_session_name(session),
-        "temporary": session is None,
-    }
 
 
 def ask_daemon(op: str, on_event: Callable[[Any], None] | None = None, /, **params: Any) -> Any:

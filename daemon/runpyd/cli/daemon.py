@@ -13,7 +13,7 @@ from runpyd import launcher
 from runpyd.cli.common import add_json_flag, ask_daemon, local_time, print_json
 from runpyd.control import Connection
 from runpyd.errors import RunpydError
-from runpyd.settings import Settings, find_state, load_settings
+from runpyd.settings import Settings, extra_config, find_state, load_settings, variable_for
 
 
 def add_serve(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
 
 
 def add_start(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(run=_start)
+    parser.set_defaults(run=_start, replace=False)
 
 
 def add_stop(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def add_stop(parser: argparse.ArgumentParser) -> None:
 
 
 def add_restart(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(run=_restart)
+    parser.set_defaults(run=_start, replace=True)
 
 
 def add_status(parser: argparse.ArgumentParser) -> None:
@@ -85,20 +85,33 @@ def _run_daemon(settings: Settings, foreground: bool, on_ready: Callable[[], Non
 
 
 def _start(arguments: argparse.Namespace) -> None:
-    status = ask_daemon("status")
+    settings = load_settings()  # First: a mistake in them must not cost the running daemon.
+    with launcher.start(settings.state, arguments.replace) as daemon:
+        status = daemon.ask("status")
     print(f"runpyd is serving {status['url']} (pid {status['pid']}).")
     if status["problem"] or status["preparing"]:
         print(status["problem"] or status["preparing"], file=sys.stderr)
+    _mention_unused_defaults(settings, status.get("defaults", {}))
+
+
+def _mention_unused_defaults(settings: Settings, applied: Mapping[str, str]) -> None:
+    unused = [
+        variable
+        for name, value in settings.per_caller().items()
+        if (variable := variable_for(name, os.environ)) and applied.get(name) != value
+    ]
+    unused += [name for name, path in extra_config(os.environ).items() if applied.get(name) != path]
+    if unused:
+        remedy = (
+            "Its service reads config.toml, and server files in ~/MCPs."
+            if settings.state.service_link.exists()
+            else "It was already running: use `runpyd restart`."
+        )
+        print(f"runpyd: the daemon does not have this {', '.join(unused)}. {remedy}", file=sys.stderr)
 
 
 def _stop(arguments: argparse.Namespace) -> None:
     print("Stopped." if launcher.stop(find_state()) else "No daemon was running.")
-
-
-def _restart(arguments: argparse.Namespace) -> None:
-    # Settings first: a mistake in them must not cost the running daemon.
-    launcher.stop(load_settings().state)
-    _start(arguments)
 
 
 def _status(arguments: argparse.Namespace) -> None:

@@ -7,7 +7,7 @@ import sys
 from runpyd.caller import checked_session_name
 from runpyd.cli.common import add_project_flag, describe_caller
 from runpyd.errors import RunpydError
-from runpyd.settings import PER_CALLER, Settings, load_settings
+from runpyd.settings import Settings, load_settings, parse_setting, variable_for
 from runpyd.state import UPSTREAM_MARKER
 
 
@@ -17,10 +17,23 @@ def add_stdio(parser: argparse.ArgumentParser) -> None:
         "--session", metavar="NAME", help="the default session (default: one for this process)"
     )
     parser.add_argument("--url", help="reach a daemon elsewhere, with the token in RUNPYD_TOKEN")
+    parser.add_argument(
+        "--tools", metavar="NAMES", type=_tools, help="the MCP tools to offer, or all (default: RUNPYD_TOOLS)"
+    )
     parser.set_defaults(run=_stdio)
 
 
+def _tools(names: str) -> str:
+    try:
+        parse_setting("tools", names, "it")
+    except RunpydError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return names
+
+
 def _stdio(arguments: argparse.Namespace) -> int:
+    if arguments.tools:
+        os.environ["RUNPYD_TOOLS"] = arguments.tools
     settings = load_settings()
     if UPSTREAM_MARKER in os.environ and not settings.allow_self_server:
         raise RunpydError(
@@ -52,11 +65,11 @@ def _relay_to_url(arguments: argparse.Namespace, settings: Settings) -> int:
     if address.scheme not in ("http", "https") or not address.host:
         raise RunpydError("--url must be an http or https address, such as http://127.0.0.1:8765/mcp.")
     # Only what this entry chose itself: the daemon has its own defaults, and its own folders.
-    defaults = Settings(settings.state_dir)
+    defaults = Settings(settings.state_dir).per_caller()
     query = {
-        name: str(value)
-        for name in PER_CALLER
-        if (value := getattr(settings, name)) != getattr(defaults, name)
+        name: value
+        for name, value in settings.per_caller().items()
+        if value != defaults[name] or variable_for(name, os.environ)
     }
     if arguments.project:
         query["project"] = os.path.abspath(arguments.project)

@@ -23,7 +23,7 @@ from runpyd.server.dashboard.gate import Gate
 from runpyd.server.guard import HEALTH_PATH, Guard
 from runpyd.server.mcp_server import build_server
 from runpyd.server.parts import Parts
-from runpyd.settings import parse_setting
+from runpyd.settings import PER_CALLER, parse_setting
 from runpyd_runtime.wire import MAX_FRAME
 
 MCP_PATH = "/mcp"
@@ -103,7 +103,7 @@ def _caller_from_url(parts: Parts, request: Request) -> Caller:
         raise RunpydError("?project= must be an absolute path on the daemon's machine.")
     chosen = {
         name: parse_setting(name, query[name], f"?{name}=") if query.get(name) else getattr(settings, name)
-        for name in ("timeout", "output_mode")
+        for name in PER_CALLER
     }
     return Caller(
         project=resolve_project(project, os.environ),

@@ -1,5 +1,6 @@
 """A run's result as MCP content. The text and the structure say the same, since some clients show only one."""
 
+import json
 from typing import Any
 
 import toon_format
@@ -33,6 +34,30 @@ def render(result: RunResult, output_mode: str) -> types.CallToolResult:
     return types.CallToolResult(
         content=content, structured_content=structured, is_error=result.status not in ("success", "running")
     )
+
+
+def render_flat(result: RunResult, output_mode: str) -> types.CallToolResult:
+    """For execute_code and run_skill: the same content, with `success` and the output as one text."""
+    rendered = render(result, output_mode)
+    rendered.structured_content = {
+        "success": result.status == "success",
+        "output": _join([result.stdout, result.stderr]),
+        **{
+            key: value
+            for key, value in rendered.structured_content.items()
+            if key not in ("stdout", "stderr")
+        },
+        "duration_ms": result.duration_ms,
+        "tool_call_count": result.tool_calls,
+    }
+    return rendered
+
+
+def render_data(data: dict[str, Any], output_mode: str) -> types.CallToolResult:
+    text = (
+        _toon(data) if output_mode == "toon" else json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    )
+    return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=data)
 
 
 def _lines(text: str) -> list[str]:

@@ -1,8 +1,8 @@
-"""The one tool: its definition, and the reading of its arguments."""
+"""run_python: its definition, and the reading of its arguments."""
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from runpyd.caller import Caller, checked_session_name
@@ -45,15 +45,17 @@ def definition(caller: Caller, settings: Settings) -> dict[str, Any]:
     return {"name": NAME, "description": _DESCRIPTION, "inputSchema": schema}
 
 
-def instructions(servers: list[str]) -> str:
+def instructions(servers: list[str], tools: Collection[str] = (NAME,)) -> str:
     """Names as many servers as fit. The names come from config files, so each is quoted if it needs to be."""
+    runner = next((name for name in (NAME, "execute_code") if name in tools), None)
     if not servers:
-        return "run_python runs Python in a sandbox. No MCP servers are configured for it yet."
+        return f"{runner or 'runpyd'} runs Python in a sandbox. No MCP servers are configured for it yet."
+    opening = f"Use {runner} to search and call" if runner else "runpyd knows"
     names = [name if name.replace("-", "_").isidentifier() else json.dumps(name) for name in servers]
 
     def text(count: int) -> str:
         more = f" (+{len(names) - count} more)" if count < len(names) else ""
-        return f"Use run_python to search and call the tools of these MCP servers: {', '.join(names[:count])}{more}."
+        return f"{opening} the tools of these MCP servers: {', '.join(names[:count])}{more}."
 
     fitting = (
         count
@@ -65,11 +67,8 @@ def instructions(servers: list[str]) -> str:
 
 def read_arguments(arguments: Mapping[str, Any], caller: Caller, settings: Settings) -> RunRequest:
     """Forgiving where the meaning is plain. Otherwise raises RunpydError, which names the argument."""
-    for name in arguments.keys() - _PROPERTIES.keys():
-        advice = did_you_mean(name, _PROPERTIES) or f" The arguments are: {', '.join(_PROPERTIES)}."
-        raise RunpydError(f"There is no argument `{name:.60}`.{advice}")
-    given = {name: value for name, value in arguments.items() if value is not None and value != ""}
-    cancel = _flag("cancel", given.get("cancel", False))
+    given = known_arguments(arguments, _PROPERTIES)
+    cancel = read_flag("cancel", given.get("cancel", False))
     code = "" if cancel and "code" not in given else arguments.get("code")
     if not isinstance(code, str):
         raise RunpydError("`code` is required, and must be a string of Python.")
@@ -87,11 +86,19 @@ def read_arguments(arguments: Mapping[str, Any], caller: Caller, settings: Setti
     return RunRequest(
         code=code,
         timeout=min(_seconds(given.get("timeout", caller.timeout)), settings.max_timeout),
-        servers=_names(given.get("servers", [])),
+        servers=read_names(given.get("servers", [])),
         session=None if session is None else checked_session_name(session),
-        background=_flag("background", given.get("background", False)),
+        background=read_flag("background", given.get("background", False)),
         cancel=cancel,
     )
+
+
+def known_arguments(arguments: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """Those that have a value: models send null and "" for what they mean to leave out."""
+    for name in arguments.keys() - known:
+        advice = did_you_mean(name, known) or f" The arguments are: {', '.join(known) or 'none'}."
+        raise RunpydError(f"There is no argument `{name:.60}`.{advice}")
+    return {name: value for name, value in arguments.items() if value is not None and value != ""}
 
 
 def _seconds(value: Any) -> float:
@@ -104,13 +111,13 @@ def _seconds(value: Any) -> float:
     return seconds
 
 
-def _flag(name: str, value: Any) -> bool:
+def read_flag(name: str, value: Any) -> bool:
     if str(value).lower() not in ("true", "false", "1", "0"):
         raise RunpydError(f"`{name}` must be true or false, not {value!r:.60}.")
     return str(value).lower() in ("true", "1")
 
 
-def _names(value: Any) -> tuple[str, ...]:
+def read_names(value: Any) -> tuple[str, ...]:
     if isinstance(value, str):
         try:
             value = json.loads(value) if value.lstrip().startswith("[") else value.split(",")

@@ -59,7 +59,9 @@ def fail(request: Message, reason: str) -> None:
     """Answer in the daemon's stead. A tool call gets a result, since that is what the model sees."""
     answer: Message = {"error": {"code": _INTERNAL_ERROR, "message": reason}}
     if request.get("method") == "tools/call":
-        structured = {"status": "error", "stdout": [], "stderr": [], "error": reason}
+        structured: Message = {"status": "error", "error": reason}
+        is_run_python = params(request).get("name") == "run_python"
+        structured |= {"stdout": [], "stderr": []} if is_run_python else {"success": False, "output": ""}
         result = {
             "content": [{"type": "text", "text": reason}],
             "structuredContent": structured,

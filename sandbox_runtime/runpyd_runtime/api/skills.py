@@ -1,6 +1,8 @@
 """Functions that outlive sessions. They are kept on the host and shared by every editor."""
 
 import contextlib
+import inspect
+import json
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -55,6 +57,13 @@ def list_skills() -> list[Any]:
 def run_skill(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Call a skill, even if a variable has taken its name. Await the result if the skill is async."""
     return shelf.load(_checked(name)).function(*arguments, **keywords)
+
+
+async def run_from_json(call: str) -> Any:
+    """The cell that the MCP tool `run_skill` runs: `call` is `[name, arguments, keywords]`."""
+    name, arguments, keywords = json.loads(call)
+    result = run_skill(name, *arguments, **keywords)
+    return await result if inspect.isawaitable(result) else result
 
 
 def delete_skill(name: str) -> bool:

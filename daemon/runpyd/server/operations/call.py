@@ -8,6 +8,7 @@ from typing import Any
 
 from runpyd.caller import Caller, checked_session_name, resolve_project
 from runpyd.server.parts import Parts
+from runpyd.settings import PER_CALLER, variable_for
 
 
 @dataclass
@@ -21,14 +22,22 @@ class Call:
     def caller(self) -> Caller:
         given = self.params["caller"]
         env = {**os.environ, **given["env"]}
+        chosen = {
+            "timeout": given["timeout"],
+            "output_mode": given["output_mode"],
+            "tools": tuple(given.get("tools", self.parts.settings.tools)),
+        }
+        # The daemon's variables rank below the client's own, and above the config file.
+        for name in PER_CALLER:
+            if variable_for(name, os.environ) and not variable_for(name, given["env"]):
+                chosen[name] = getattr(self.parts.settings, name)
         return Caller(
             project=resolve_project(given["project"], env),
             env=env,
-            timeout=given["timeout"],
-            output_mode=given["output_mode"],
             session=checked_session_name(given["session"]) if given["session"] is not None else None,
             temporary=given.get("temporary", False),
             client=given.get("client", ""),
+            **chosen,
         )
 
     @property

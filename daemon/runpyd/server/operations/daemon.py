@@ -5,6 +5,7 @@ from typing import Any
 
 from runpyd import __version__
 from runpyd.server.operations.call import Call
+from runpyd.settings import extra_config
 
 
 async def status(call: Call) -> dict[str, Any]:
@@ -19,6 +20,7 @@ async def status(call: Call) -> dict[str, Any]:
         "servers": parts.upstreams.running(),
         "search": parts.catalog.describe(),
         "settings": {name: value for name, value in parts.settings.daemon_wide().items() if name != "token"},
+        "defaults": parts.settings.per_caller() | extra_config(os.environ),
     }
 
 

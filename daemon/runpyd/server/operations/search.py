@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from runpyd.server import extra_tools
 from runpyd.server.operations.call import Call
 from runpyd.sessions.reach import Reach
 from runpyd.upstream.catalog import Source
@@ -15,6 +16,11 @@ async def search(call: Call) -> dict[str, Any]:
         sources, params["query"], params["limit"], with_skills=not params["servers"]
     )
     return {"hits": await catalog.hit_docs(hits, params["full"]), "missing": missing}
+
+
+async def search_tools(call: Call) -> dict[str, Any]:
+    """What the MCP tool of this name answers."""
+    return await extra_tools.search_tools(call.parts, call.caller, call.params["arguments"])
 
 
 async def refresh(call: Call) -> dict[str, Any]:
@@ -30,4 +36,4 @@ async def refresh(call: Call) -> dict[str, Any]:
     return {"servers": rows, "problems": reach.discovered.problems, **call.parts.catalog.describe()}
 
 
-OPERATIONS = {"search": search, "servers.refresh": refresh}
+OPERATIONS = {"search": search, "search_tools": search_tools, "servers.refresh": refresh}
