@@ -72,11 +72,14 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
         if job.kind is Kind.CHECKPOINT:
             snapshots.start(body["id"], body["known"])
             continue
+        if job.kind is Kind.FILES or "script" in body:
+            _serve_script(job.kind, body, job.blob)
+            continue
         if "servers" in body:
             namespace.set_servers(body["servers"])
         if "skills" in body:
             namespace.set_skills(body["skills"])
-        packages.use(body.get("packages"))
+        packages.use(body.get("packages", []))
         outcome: dict[str, Any]
         if job.kind is Kind.RUN:
             if file := body.get("file"):
@@ -91,3 +94,13 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
             outcome["names"] = reported_names = names
         runner.streams.flush()
         host.send(Kind.DONE, outcome)
+
+
+def _serve_script(kind: Kind, body: dict[str, Any], blob: bytes) -> None:
+    from runpyd_runtime import script  # Most sandboxes serve a session, and never need it.
+
+    if kind is Kind.FILES:
+        script.store(body["entries"], blob)
+    else:
+        packages.use(body.get("packages", []))
+        host.send(Kind.DONE, script.run(body["script"]))

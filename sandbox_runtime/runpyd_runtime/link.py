@@ -10,6 +10,7 @@ from concurrent.futures import Future, InvalidStateError
 from queue import SimpleQueue
 from typing import Any
 
+from runpyd_runtime import packages
 from runpyd_runtime.api.values import MCPError, Record, error_from
 from runpyd_runtime.permits import active_permit
 from runpyd_runtime.supervisor import write_all
@@ -94,6 +95,8 @@ class Link:
 
     def _resolve(self, frame: Frame) -> None:
         reply = frame.body(Record)
+        if "packages" in reply:
+            packages.use(reply["packages"])
         if future := self._pending.get(reply["id"]):
             with contextlib.suppress(InvalidStateError):
                 if "error" in reply:

@@ -1,4 +1,4 @@
-"""Puts the set of packages that the daemon names on the import path. Sets lie side by side on one mount."""
+"""Puts the sets of packages that the daemon names on the import path. Sets lie side by side on one mount."""
 
 import contextlib
 import importlib
@@ -9,7 +9,7 @@ from typing import Any
 
 _MOUNT = "/runpyd/packages"
 
-_current: str | None = None
+_current: list[str] = []
 
 
 def describe() -> dict[str, Any]:
@@ -23,26 +23,30 @@ def describe() -> dict[str, Any]:
     return {"flavour": flavour, "machine": os.uname().machine, "libc": libc, "package_sets": sets}
 
 
-def use(name: str | None) -> None:
-    """Modules that are already imported stay as they are."""
+def use(names: list[str]) -> None:
+    """The first of them wins. Modules that are already imported stay as they are."""
     global _current
-    if name != _current:
-        _current = name
+    if names != _current:
+        _current = names
         reapply()
+
+
+def folders() -> list[str]:
+    return [f"{_MOUNT}/{name}" for name in _current]
 
 
 def reapply() -> None:
     """Also after a restore, whose saved path may name a set that is gone or is for another Python."""
-    sys.path[:] = [entry for entry in sys.path if not str(entry).startswith(f"{_MOUNT}/")]
+    path = [entry for entry in sys.path if not str(entry).startswith(f"{_MOUNT}/")]
+    # After the standard library, which ends with lib-dynload, and before what the image holds.
+    ends = (index + 1 for index, entry in enumerate(path) if str(entry).endswith("/lib-dynload"))
+    place = next(ends, len(path))
+    sys.path[:] = [*path[:place], *folders(), *path[place:]]  # In one step: a thread may be importing.
+    for folder in folders():
+        site.addsitedir(folder)  # For its .pth files.
     # For the Pythons that the code starts.
     inherited = os.environ.pop("PYTHONPATH", "").split(":")
     search = [entry for entry in inherited if entry and not entry.startswith(f"{_MOUNT}/")]
-    if _current:
-        search.append(folder := f"{_MOUNT}/{_current}")
-        # After the standard library, which ends with lib-dynload, and before what the image holds.
-        ends = (index + 1 for index, entry in enumerate(sys.path) if str(entry).endswith("/lib-dynload"))
-        sys.path.insert(next(ends, len(sys.path)), folder)
-        site.addsitedir(folder)  # For its .pth files.
-    if search:
+    if search := search + folders():
         os.environ["PYTHONPATH"] = ":".join(search)
     importlib.invalidate_caches()

@@ -31,6 +31,7 @@ class Kind(IntEnum):
     REPLY = 3
     CHECKPOINT = 4
     RESTORE = 5
+    FILES = 6
     # From the sandbox.
     READY = 16
     STDOUT = 17

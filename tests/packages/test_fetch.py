@@ -20,6 +20,7 @@ USUAL = Target("3.14.0", "cpython", "x86_64", "glibc 2.41")
         ("pandas", ("pandas", "pandas")),
         (" Ruamel.YAML ~= 0.18 ", ("ruamel-yaml", "Ruamel.YAML~=0.18")),
         ("a_b[x, y]>=1.0rc1, !=1.2.*", ("a-b", "a_b[x,y]>=1.0rc1,!=1.2.*")),
+        ("a (>=1) ;os_name=='nt'", ("a", 'a>=1; os_name == "nt"')),
     ],
 )
 def test_a_requirement_is_a_name_with_extras_and_versions(text, parsed):
@@ -35,7 +36,9 @@ def test_a_requirement_is_a_name_with_extras_and_versions(text, parsed):
             "git+ssh://a",
             "a-1.tar.gz",
             "a-1-py3-none-any.whl",
-            "a; os_name=='nt'",
+            "a; os_name=='x --index-url y'",
+            "a; os_name=='${HOME}'",
+            "a; " + "(" * 3000,
             "a" * 999,
         ),
     ],

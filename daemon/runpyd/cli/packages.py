@@ -1,7 +1,9 @@
 """`runpyd packages`."""
 
 import argparse
+import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from runpyd.cli.common import add_json_flag, ask_daemon, describe_caller, print_json, print_table, printable
@@ -10,29 +12,62 @@ from runpyd.errors import RunpydError
 
 def add_packages(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
+    _add_project_flag(parser, default=None)
     parser.set_defaults(run=_list)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
 
-    listing = actions.add_parser("list", help="list the packages and their dependencies (the default)")
-    add_json_flag(listing, inherited=True)
-    listing.set_defaults(run=_list)
+    def action(name: str, run: Callable[[argparse.Namespace], None], help: str) -> argparse.ArgumentParser:
+        made = actions.add_parser(name, help=help)
+        _add_project_flag(made, default=argparse.SUPPRESS)
+        made.set_defaults(run=run, usage_error=made.error)
+        return made
 
-    add = actions.add_parser("add", help="fetch wheels, and make them importable in every session")
-    add.add_argument("requirements", nargs="+", metavar="REQUIREMENT", help="such as pandas or 'numpy>=2'")
+    add_json_flag(
+        action("list", _list, "list the packages and their dependencies (the default)"), inherited=True
+    )
+
+    add = action("add", _add, "fetch wheels, and make them importable in every session")
+    add.add_argument(
+        "requirements",
+        nargs="*",
+        metavar="REQUIREMENT",
+        help="such as pandas or 'numpy>=2' (default with --project: its requirements.txt, else its pyproject.toml)",
+    )
     add.add_argument("--upgrade", action="store_true", help="take the newest versions of these packages")
-    add.set_defaults(run=_add)
+    _add_file_flag(add, "also what this requirements file or pyproject.toml in the project lists")
+    for flag, kind in (("--extra", "extra"), ("--group", "dependency group")):
+        add.add_argument(
+            flag, action="append", default=[], metavar="NAME", help=f"also this {kind} of pyproject.toml"
+        )
 
-    remove = actions.add_parser("remove", help="remove packages, and what only they needed")
+    remove = action("remove", _remove, "remove packages, and what only they needed")
     remove.add_argument("names", nargs="+", metavar="NAME")
-    remove.set_defaults(run=_remove)
 
-    sync = actions.add_parser("sync", help="fetch the added packages again, if the sandbox lacks them")
+    sync = action("sync", _sync, "fetch the added packages again, if the sandbox lacks them")
     sync.add_argument("--upgrade", action="store_true", help="take the newest version of everything")
-    sync.set_defaults(run=_add, requirements=[])
+
+    check = action("check", _check, "list unmet requirements, and fail if there are any")
+    _add_file_flag(check, "compare with this file in the project, not with its usual one")
+    add_json_flag(check, inherited=True)
+
+    action("freeze", _freeze, "print the exact versions as a requirements file")
+
+
+def _add_project_flag(parser: argparse.ArgumentParser, default: str | None) -> None:
+    parser.add_argument(
+        "--project",
+        metavar="DIR",
+        default=default,
+        help="this project's own packages (default: the shared ones)",
+    )
+
+
+def _add_file_flag(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("-r", "--requirements-file", dest="files", action="append", metavar="FILE", help=help)
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    listing = ask_daemon("packages.list")
+    listing = _ask("packages.list", arguments)
     if arguments.json:
         print_json(listing["packages"])
     elif listing["packages"]:
@@ -41,6 +76,8 @@ def _list(arguments: argparse.Namespace) -> None:
             for each in listing["packages"]
         ]
         print_table(["NAME", "VERSION", "ADDED AS"], rows)
+    elif arguments.project:
+        print("The project has no packages of its own. Add some with `runpyd packages add --project DIR`.")
     else:
         print("No packages. Add some with `runpyd packages add pandas matplotlib`.")
     if listing["problem"]:
@@ -48,24 +85,64 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    _change("packages.add", requirements=arguments.requirements, upgrade=arguments.upgrade)
+    declared = {"file": _file(arguments), "extras": arguments.extra, "groups": arguments.group}
+    if arguments.project is None and (arguments.extra or arguments.group or not arguments.requirements):
+        arguments.usage_error("give a REQUIREMENT, or --project DIR to read a project's files")
+    params = {"requirements": arguments.requirements, "upgrade": arguments.upgrade, "declared": declared}
+    _show_change(_ask("packages.add", arguments, **params))
+
+
+def _sync(arguments: argparse.Namespace) -> None:
+    _show_change(_ask("packages.add", arguments, requirements=[], upgrade=arguments.upgrade))
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    _change("packages.remove", names=arguments.names)
+    _show_change(_ask("packages.remove", arguments, names=arguments.names))
 
 
-def _change(operation: str, **params: Any) -> None:
+def _check(arguments: argparse.Namespace) -> None:
+    conflicts = _ask("packages.check", arguments, file=_file(arguments))
+    if arguments.json:
+        print_json(conflicts)
+    elif conflicts:
+        rows = [(each["package"], each["requires"], each["installed"] or "(missing)") for each in conflicts]
+        print_table(["PACKAGE", "REQUIRES", "INSTALLED"], rows)
+    else:
+        print("No conflicts.")
+    if conflicts:
+        raise RunpydError("Some requirements are not met. `runpyd packages add` changes a version.")
+
+
+def _freeze(arguments: argparse.Namespace) -> None:
+    print(_printable_lines(_ask("packages.freeze", arguments)), end="")
+
+
+def _file(arguments: argparse.Namespace) -> str | None:
+    if not arguments.files:
+        return None
+    if arguments.project is None or len(arguments.files) > 1:
+        arguments.usage_error("-r needs --project DIR, and takes one file at a time")
+    # As the shell completes it if that is inside the project, and else from the project's folder.
+    given: str = arguments.files[0]
+    inside = os.path.relpath(os.path.realpath(given), os.path.realpath(arguments.project))
+    return given if inside.startswith("../") else inside
+
+
+def _ask(operation: str, arguments: argparse.Namespace, **params: Any) -> Any:
     def show(line: str) -> None:
         print(printable(line), file=sys.stderr)
 
+    caller = describe_caller(arguments.project)
     try:
-        result = ask_daemon(operation, show, caller=describe_caller(None), **params)
+        return ask_daemon(operation, show, caller=caller, own=arguments.project is not None, **params)
     except RunpydError as error:  # It may quote an index.
         raise RunpydError(_printable_lines(str(error))) from None
-    before, after = ({each["name"]: each["version"] for each in result[side]} for side in ("before", "after"))
+
+
+def _show_change(versions: dict[str, dict[str, str]]) -> None:
+    before, after = versions["before"], versions["after"]
     for sign, these, others in (("-", before, after), ("+", after, before)):
-        for name, version in these.items():
+        for name, version in sorted(these.items()):
             if others.get(name) != version:
                 print(printable(f"{sign} {name} {version}"))
     if before == after:

@@ -26,11 +26,14 @@ class Sandbox:
     def __init__(self, process: SandboxProcess, backend: Backend) -> None:
         self.backend = backend
         self.target = Target("", "", "", "")
-        # The set of packages that its next job imports from, or why it has none.
-        self.package_set: str | None = None
-        self.package_problem: str | None = None
-        self.sets_at_start: set[str] = set()
+        # The project that it serves, once it does.
+        self.project = ""
+        # The set of packages that it imports from, or why it has none: its project's, and under "" the daemon's.
+        self.package_sets: dict[str, str] = {}
+        self.package_problems: dict[str, str] = {}
+        self.sets_present: set[str] = set()
         self.sets_used: set[str] = set()
+        self._sets_told: dict[str, str] = {}
         # The limits for which the kernel fell back on resource limits.
         self.fallbacks: list[str] = []
         # It may raise WireError, which ends the sandbox.
@@ -66,10 +69,16 @@ class Sandbox:
 
     async def send(self, kind: Kind, body: Mapping[str, Any] | None = None, blob: bytes = b"") -> None:
         """Raises WireError for a frame that is too large. That the sandbox is gone shows in `ended`."""
-        if self.package_set and kind in (Kind.RUN, Kind.RESTORE):
-            self.sets_used.add(self.package_set)
-            body = {**(body or {}), "packages": self.package_set}
-        await self._write(wire.encode(kind, body, blob))
+        sets = self.package_sets
+        # A reply brings a change too, so that the cell which installs a package can import it.
+        if (sets and kind in (Kind.RUN, Kind.RESTORE)) or (kind is Kind.REPLY and sets != self._sets_told):
+            names = [sets[project] for project in sorted(sets, reverse=True)]
+            data = wire.encode(kind, {**(body or {}), "packages": names}, blob)
+            self.sets_used.update(names)
+            self._sets_told = dict(sets)
+        else:
+            data = wire.encode(kind, body, blob)
+        await self._write(data)
 
     async def destroy(self) -> None:
         self._reader.cancel()
@@ -102,7 +111,7 @@ class Sandbox:
             raise WireError("the kernel ended before it was used")
         body = frame.body()
         self.target = Target(*(str(body[name]) for name in ("python", "flavour", "machine", "libc")))
-        self.fallbacks, self.sets_at_start = list(body["fallbacks"]), set(map(str, body["package_sets"]))
+        self.fallbacks, self.sets_present = list(body["fallbacks"]), set(map(str, body["package_sets"]))
         self._ready.set_result(None)
 
     def _end(self, fault: str | None) -> None:

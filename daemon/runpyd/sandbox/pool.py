@@ -41,7 +41,18 @@ class Pool:
         self._restart_idle_timer()
         self._balance()
 
-    async def acquire(self, report: Report) -> Sandbox:
+    async def acquire(self, report: Report, project: str = "") -> Sandbox:
+        """A sandbox that has the daemon's packages, and this project's."""
+        sandbox = await self._take(report)
+        try:
+            if project:
+                await self._provisioner.packages.supply(sandbox, report, project)
+        except BaseException:
+            self.release(sandbox)
+            raise
+        return sandbox
+
+    async def _take(self, report: Report) -> Sandbox:
         if self._closed:
             raise SandboxError("The daemon is stopping.")
         waiter: asyncio.Future[Sandbox] = asyncio.get_running_loop().create_future()

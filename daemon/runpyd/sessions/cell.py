@@ -12,6 +12,7 @@ from runpyd.sessions.kernel import Kernel, KernelDiedError
 from runpyd.sessions.lookups import Lookups
 from runpyd.sessions.outlines import Outlines
 from runpyd.sessions.output import Output, shorten
+from runpyd.sessions.project_calls import ProjectCalls
 from runpyd.sessions.reach import Reach
 from runpyd.sessions.requests import Handlers
 from runpyd.sessions.resources import Resources
@@ -71,19 +72,21 @@ class Cell:
             await recorded
         except StoreError as error:
             run.notice(f"This run is not in the journal. {error}")
-        if (problem := self._kernel.sandbox.package_problem) and "ModuleNotFoundError" in (run.error or ""):
-            run.notice(problem)
+        if "ModuleNotFoundError" in (run.error or ""):
+            for reason in self._kernel.sandbox.package_problems.values():
+                run.notice(reason)
         if problem := self._kernel.checkpointer.store_problem:
             run.notice(f"The session's state is not being saved. {problem}")
 
     def _handlers(self, broker: Broker, reach: Reach) -> Handlers:
         memory = self._services.memory
+        calls = ProjectCalls(self._services.toolbox, broker, reach, self._run, self._kernel.sandbox)
         return {
             **Lookups(self._services.catalog, reach, self._run).handlers(),
             **Outlines(self._services, reach).handlers(),
             **SkillChanges(self._services.skills).handlers(),
             **Resources(broker, self._run).handlers(),
-            "call_tool": broker.call_tool,
+            "call_tool": calls.call_tool,
             "manual": self._manual,
             "last_output": self._last_output,
             "memory.save": memory.save,

@@ -54,7 +54,7 @@ async def start_kernel(services: Services, record: SessionRecord, run: Run) -> t
     skip: list[str] = []
     for _ in range(_ATTEMPTS):
         stored = await services.session_store.digests(record.id) if record.cells else set()
-        sandbox = await services.pool.acquire(run.note)
+        sandbox = await services.pool.acquire(run.note, record.project)
         checkpointer = Checkpointer(services.session_store, record, sandbox, stored)
         kernel = Kernel(sandbox, checkpointer, services.settings.memory, services.redactor)
         if not record.checkpoint_root or len(skip) == _ATTEMPTS - 1:

@@ -1,5 +1,189 @@
 """Tools for a project's packages, and for running its scripts."""
 
-from runpyd.toolbox.tools import BuiltInTool
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-TOOLS: list[BuiltInTool] = []
+from pydantic import BaseModel, ValidationError
+
+from runpyd.errors import RunpydError
+from runpyd.sandbox.packages import changes
+from runpyd.sandbox.packages.conflicts import Conflict
+from runpyd.sandbox.packages.declared import Reader, gather, read_declared, usual_file
+from runpyd.sandbox.packages.manager import Change
+from runpyd.sandbox.packages.manifest import Manifest
+from runpyd.sandbox.packages.requirements import Wanted, parse_requirement
+from runpyd.settings import MIB
+from runpyd.toolbox.calling_cell import cell_of
+from runpyd.toolbox.paths import ProjectFolder, read_place
+from runpyd.toolbox.scripts import run_script
+from runpyd.toolbox.tools import BuiltInTool, Context
+
+_CHANGE_SECONDS = 900
+_LARGEST_FILE = 4 * MIB
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    # None for one that is only a dependency.
+    requirement: str | None
+
+
+@dataclass(frozen=True)
+class Changed:
+    """Versions by name. A package that moved is in both."""
+
+    added: dict[str, str]
+    removed: dict[str, str]
+    notices: list[str]
+
+
+async def install_dependencies(
+    context: Context,
+    requirements: list[str] | None = None,
+    requirements_file: str | None = None,
+    extras: list[str] | None = None,
+    groups: list[str] | None = None,
+) -> Changed:
+    """Install packages for this project alone, as pip would into its virtual environment. They import at once.
+
+    Give `requirements`, such as ["pandas>=2"], or a `requirements_file`. With neither, it reads requirements.txt,
+    or else pyproject.toml, whose `extras` and dependency `groups` can be named. Only wheels are used.
+    """
+    wanted = await asyncio.to_thread(_approved, context, requirements, requirements_file, extras, groups)
+    return await _change(context, lambda old: changes.adding(old, wanted, upgrade=False), wanted.constraints)
+
+
+async def update_package(context: Context, name: str, version: str | None = None) -> Changed:
+    """Upgrade a package of this project to its newest version, or pin it to `version`."""
+    return await _change(context, lambda old: changes.updating(old, name, version))
+
+
+async def remove_package(context: Context, name: str) -> Changed:
+    """Uninstall a package of this project, and the dependencies that only it needed."""
+    return await _change(context, lambda old: changes.removing(old, [name]), shrinks=True)
+
+
+async def list_packages(context: Context) -> list[Package]:
+    """List the packages installed for this project, with their versions. A dependency has no `requirement`."""
+    return [Package(**row) for row in context.packages.describe(_key(context))["packages"]]
+
+
+async def check_conflicts(context: Context, requirements_file: str | None = None) -> list[Conflict]:
+    """Find dependency conflicts: what an installed package or the project's requirements file needs and lacks."""
+    declared = await asyncio.to_thread(declared_in, context.project, requirements_file)
+    async with cell_of(context) as cell:
+        return await context.packages.conflicts(cell.sandbox, _key(context), declared)
+
+
+async def freeze(context: Context) -> str:
+    """The exact version of every package of this project, as the text of a requirements.txt."""
+    return context.packages.freeze(_key(context))
+
+
+def reader(project: ProjectFolder) -> Reader:
+    def read(path: str) -> bytes | None:
+        with project.locate(path) as place:
+            return read_place(place, _LARGEST_FILE) if place.status else None
+
+    return read
+
+
+def declared_in(project: ProjectFolder, file: str | None) -> dict[str, list[str]]:
+    read = reader(project)
+    if file:
+        return {file: read_declared(read, file).requirements}
+    # A file that nobody named, and that cannot be installed from, says nothing about what is installed.
+    with contextlib.suppress(RunpydError):
+        if usual := usual_file(read):
+            return {usual: read_declared(read, usual).requirements}
+    return {}
+
+
+class _Install(BaseModel):
+    requirements: list[str] | None = None
+    requirements_file: str | None = None
+    extras: list[str] | None = None
+    groups: list[str] | None = None
+
+
+def spelled_out(project: ProjectFolder, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """An install's arguments with every requirement of its file, so that an approval shows what it is for."""
+    # The call's own check reports what is wrong, after the policy has had its say.
+    with contextlib.suppress(RunpydError, ValidationError):
+        call, read = _Install.model_validate(arguments), reader(project)
+        sections = (call.extras or [], call.groups or [])
+        file = call.requirements_file
+        if not file and (any(sections) or not call.requirements):
+            file = usual_file(read, any(sections))
+        if file:
+            listed = gather(read, call.requirements or [], file, *sections).requirements
+            return {**arguments, "requirements_file": file, "requirements": listed}
+    return dict(arguments)
+
+
+def _approved(
+    context: Context,
+    requirements: list[str] | None,
+    requirements_file: str | None,
+    extras: list[str] | None,
+    groups: list[str] | None,
+) -> Wanted:
+    """The file is read again for its hashes and constraints, but can add nothing that the arguments do not show."""
+    shown = requirements or []
+    wanted = gather(reader(context.project), shown, requirements_file, extras or [], groups or [])
+    if not set(wanted.requirements) <= {parse_requirement(text)[1] for text in shown}:
+        raise RunpydError(
+            "The project's requirements changed meanwhile, so nothing was installed. Call again."
+        )
+    return wanted
+
+
+def _check_update(context: Context, name: str, version: str | None) -> None:
+    changes.checked_update(name, version)
+
+
+def _check_removal(context: Context, name: str) -> None:
+    changes.removing(context.packages.manifest(_key(context)), [name])
+
+
+async def _change(
+    context: Context,
+    edit: Callable[[Manifest], Manifest],
+    constraints: Sequence[str] = (),
+    shrinks: bool = False,
+) -> Changed:
+    change = Change(_key(context), edit, context.caller.env, constraints, shrinks)
+    try:
+        async with cell_of(context) as cell, asyncio.timeout(_CHANGE_SECONDS):
+            with cell.clock_stopped("packages", _CHANGE_SECONDS):
+                versions = await context.packages.change(cell.sandbox, change, cell.report)
+    except RunpydError as error:
+        raise RunpydError(f"Nothing was changed. {error}") from None
+    except TimeoutError:
+        raise RunpydError(f"It took over {_CHANGE_SECONDS} s. Try again: downloads are kept.") from None
+    before, after = versions["before"], versions["after"]
+    added, removed = (
+        dict(sorted(one.items() - other.items())) for one, other in ((after, before), (before, after))
+    )
+    stale = "A module that this session has already imported keeps its old version. A new session or a script does not."
+    return Changed(added, removed, [stale] if added.keys() & removed.keys() else [])
+
+
+def _key(context: Context) -> str:
+    return str(context.project.root)
+
+
+TOOLS = [
+    BuiltInTool(install_dependencies, writes=True, check=_approved),
+    BuiltInTool(update_package, writes=True, check=_check_update),
+    BuiltInTool(remove_package, writes=True, check=_check_removal),
+    BuiltInTool(list_packages, writes=False),
+    BuiltInTool(check_conflicts, writes=False),
+    BuiltInTool(freeze, writes=False),
+    BuiltInTool(run_script, writes=False),
+]

@@ -19,7 +19,7 @@ from runpyd.sandbox.containers.limits import PROBE_ARGUMENTS, UNKNOWN_LIMITS, ob
 from runpyd.sandbox.containers.podman import PodmanMachine, PodmanService
 from runpyd.sandbox.containers.volume import as_keeper, create_volume, remove_volume, upload_draft
 from runpyd.sandbox.containers.walls import container_config
-from runpyd.sandbox.packages.manifest import manifest_path
+from runpyd.sandbox.packages.manifest import has_manifests
 from runpyd.sandbox.packages.shelf import KeptShelf, keeper_arguments
 from runpyd.settings import Settings
 from runpyd.state import write_atomically
@@ -92,7 +92,7 @@ class ContainerBackend:
             if prepared and self._left_something:
                 with suppress(SandboxError):
                     await self._remove_leftovers(prepared[0])
-            if prepared and not manifest_path(self._settings.state).exists():
+            if prepared and not has_manifests(self._settings.state):
                 await remove_volume(prepared[0], self._volume)
             while self._engines:
                 await self._engines.popitem()[1].close()

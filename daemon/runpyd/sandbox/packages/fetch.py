@@ -9,15 +9,16 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from runpyd.errors import RunpydError
 from runpyd.sandbox.backend import Report
 from runpyd.sandbox.packages.index import uv_settings
-from runpyd.sandbox.packages.requirements import normalized
+from runpyd.sandbox.packages.requirements import normalized, without_credentials
 from runpyd.sandbox.packages.target import Target
 
 _PROGRESS = re.compile(r"(Downloading|Downloaded|Prepared) ")
 _PIN = re.compile(r"^([A-Za-z0-9][\w.-]*)==([^\s;\\]+)", re.MULTILINE)
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _LONGEST_COMPLAINT = 3000
 
 
@@ -32,18 +33,33 @@ class Fetcher:
         ]
 
     async def resolve(
-        self, requirements: Iterable[str], preferred: Mapping[str, str], offline: bool = False
+        self,
+        requirements: Iterable[str],
+        preferred: Mapping[str, str],
+        offline: bool = False,
+        constraints: Sequence[str] = (),
     ) -> dict[str, str]:
         """The version of every package that is needed. The `preferred` ones stay wherever they can."""
         wanted, pins = self._scratch / "wanted.in", self._scratch / "pins.txt"
         wanted.write_text("\n".join(requirements))
         pins.write_text(_as_pins(preferred))
-        await self._uv(["compile", str(wanted), f"--output-file={pins}", "--no-header"], offline)
+        options = [f"--output-file={pins}", "--no-header"]
+        if constraints:
+            (limits := self._scratch / "constraints.txt").write_text("\n".join(constraints))
+            options.append(f"--constraints={limits}")
+        await self._uv(["compile", str(wanted), *options], offline)
         return {normalized(name): version for name, version in _PIN.findall(pins.read_text())}
 
-    async def unpack(self, versions: Mapping[str, str], folder: Path, offline: bool = False) -> None:
+    async def unpack(
+        self,
+        versions: Mapping[str, str],
+        folder: Path,
+        offline: bool = False,
+        hashes: Mapping[str, str] | None = None,
+    ) -> None:
         pins = self._scratch / "pins.txt"
-        pins.write_text(_as_pins(versions))
+        pins.write_text(_as_pins(versions, hashes))
+        folder.mkdir()  # Markers may have left nothing to put there.
         # Copies, since their modes are changed below and links would change those in uv's cache.
         options = [f"--requirements={pins}", f"--target={folder}", "--no-deps", "--link-mode=copy"]
         await self._uv(["install", *options, "--no-compile-bytecode"], offline)
@@ -64,7 +80,7 @@ class Fetcher:
         said = []
         try:
             async for raw in process.stderr:
-                line = _CREDENTIALS.sub("", raw.decode(errors="replace")).rstrip()
+                line = without_credentials(raw.decode(errors="replace")).rstrip()
                 if _PROGRESS.match(line.strip()):
                     self._report(line.strip())
                 elif line and not line.startswith("Using ") and "will be used to build" not in line:
@@ -93,8 +109,13 @@ def _find_uv() -> str:
         raise RunpydError("uv is missing from runpyd's environment. Install runpyd again.") from None
 
 
-def _as_pins(versions: Mapping[str, str]) -> str:
-    return "".join(f"{name}=={version}\n" for name, version in versions.items())
+def _as_pins(versions: Mapping[str, str], hashes: Mapping[str, str] | None = None) -> str:
+    lines = {name: f"{name}=={version}" for name, version in versions.items()}
+    for text, digests in (hashes or {}).items():
+        pin = Requirement(text)
+        if pin.name in versions and pin.specifier.contains(versions[pin.name], prereleases=True):
+            lines[pin.name] += "".join(f" --hash={digest}" for digest in digests.split())
+    return "".join(f"{line}\n" for line in lines.values())
 
 
 def _open_to_all(folder: Path) -> None:

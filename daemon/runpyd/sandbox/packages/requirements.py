@@ -1,29 +1,70 @@
-"""Requirement strings. Only a name, extras and versions pass, so none can be an option, a path or a URL."""
+"""Requirement strings. Only a name, extras, versions and a marker pass, so none can be an option, a path or a URL."""
 
 import re
+from dataclasses import dataclass, field
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
 
 from runpyd.errors import RunpydError
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
-_CLAUSE = r"(?:==|!=|~=|<=?|>=?) *[0-9][A-Za-z0-9.*+!_-]*"
+_CLAUSE = r"(?:===?|!=|~=|<=?|>=?) *v?[0-9][A-Za-z0-9.*+!_-]*"
+_CLAUSES = rf"{_CLAUSE}(?: *, *{_CLAUSE})*"
 _REQUIREMENT = re.compile(
-    rf"({_NAME}) *(?:\[ *{_NAME}(?: *, *{_NAME})* *\] *)?(?:{_CLAUSE}(?: *, *{_CLAUSE})*)?"
+    rf"({_NAME}) *(?:\[ *{_NAME}(?: *, *{_NAME})* *\] *)?(?:{_CLAUSES}|\( *{_CLAUSES} *\))?"
 )
+# uv looks for options, comments and variables even between a marker's quotes.
+_MARKER = re.compile(r"""(?!.* -)[A-Za-z0-9 _.,*+<>=!~()'"-]+""")
 # uv reads such a name as that of a file.
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.\w+)$", re.IGNORECASE)
-_LONGEST = 300
+HASH = re.compile(r"sha(?:256|384|512):[0-9a-f]{64,128}")
+_LONGEST, _LONGEST_MARKER = 300, 4000
+
+
+@dataclass
+class Wanted:
+    """What one change asks for. Every string in it has passed `parse_requirement`."""
+
+    requirements: list[str] = field(default_factory=list)
+    # They limit versions in this change, and add no package.
+    constraints: list[str] = field(default_factory=list)
+    # For "name==version": the digests that its wheel may have, separated by spaces.
+    hashes: dict[str, str] = field(default_factory=dict)
+
+    def by_name(self) -> dict[str, str]:
+        """A name that comes several times, as with different markers, has a line for each."""
+        lines: dict[str, list[str]] = {}
+        for name, text in map(parse_requirement, dict.fromkeys(self.requirements)):
+            lines.setdefault(name, []).append(text)
+        return {name: "\n".join(texts) for name, texts in lines.items()}
 
 
 def parse_requirement(text: str) -> tuple[str, str]:
-    """The package's normalized name, and the requirement without spaces."""
-    match = _REQUIREMENT.fullmatch(text.strip(" ")) if len(text) <= _LONGEST else None
-    if not match or _ARCHIVE.search(match[1]):
+    """The package's normalized name, and the requirement in its plainest spelling."""
+    head, has_marker, marker = (part.strip(" ") for part in text.partition(";"))
+    match = _REQUIREMENT.fullmatch(head) if len(head) <= _LONGEST else None
+    try:
+        if not match or _ARCHIVE.search(match[1]):
+            raise ValueError
+        plain = re.sub(r"[ ()]", "", head)
+        Requirement(plain)
+        if has_marker:
+            if len(marker) > _LONGEST_MARKER or not _MARKER.fullmatch(marker):
+                raise ValueError
+            plain += f"; {Marker(marker)}"
+    except (ValueError, RecursionError):
         raise RunpydError(
-            f"{text!r:.100} is not a requirement. Give a name, with extras and versions if you like: "
-            "pandas, 'pandas[excel]>=2.2'. For a wheel of your own, set UV_FIND_LINKS to its folder and give its name."
-        )
-    return normalized(match[1]), match[0].replace(" ", "")
+            f"{without_credentials(text)!r:.100} is not a requirement. Give a name, with extras and versions if you "
+            "like: pandas, 'pandas[excel]>=2.2'. Packages come only from the user's index, never from a URL or a "
+            "path. For a wheel of your own, set UV_FIND_LINKS to its folder and give its name."
+        ) from None
+    return normalized(match[1]), plain
 
 
 def normalized(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

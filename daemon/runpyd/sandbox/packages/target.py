@@ -34,6 +34,19 @@ class Target:
             )
         return [f"--python-version={version[0]}", f"--python-platform={self.machine}-{self._platform()}"]
 
+    def marker_environment(self) -> dict[str, str]:
+        return {
+            "os_name": "posix",
+            "sys_platform": "linux",
+            "platform_system": "Linux",
+            "platform_machine": self.machine,
+            "platform_release": "",
+            "platform_version": "",
+            "python_version": ".".join(self.python.split(".")[:2]),
+            "python_full_version": self.python,
+            "implementation_version": self.python,
+        }
+
     def _platform(self) -> str:
         if not (glibc := re.match(r"glibc 2\.([0-9]+)", self.libc)):
             return "unknown-linux-musl"

@@ -1,0 +1,66 @@
+"""What each kind of change makes of a manifest. A version that is left in it stays if it can."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from runpyd.errors import RunpydError, did_you_mean
+from runpyd.sandbox.packages.manifest import Manifest
+from runpyd.sandbox.packages.requirements import Wanted, parse_requirement
+
+
+def adding(old: Manifest, wanted: Wanted, upgrade: bool) -> Manifest:
+    """With nothing wanted, `upgrade` applies to everything."""
+    added = wanted.by_name()
+    loose = (added or old.versions) if upgrade else {}
+    return replace(
+        old,
+        requirements=old.requirements | added,
+        versions={name: version for name, version in old.versions.items() if name not in loose},
+        hashes=_hashes_without(old, added) | wanted.hashes,
+    )
+
+
+def updating(old: Manifest, name: str, version: str | None) -> Manifest:
+    """To this version, or else to the newest. Its extras stay, and a dependency that is not pinned stays one."""
+    name = checked_update(name, version)
+    if not version and name in old.versions and name not in old.requirements:
+        return replace(old, versions={each: kept for each, kept in old.versions.items() if each != name})
+    lines = old.requirements.get(name, name).split("\n")
+    extras = ",".join(sorted({extra for line in lines for extra in Requirement(line).extras}))
+    text = name + (f"[{extras}]" if extras else "") + (f"=={version}" if version else "")
+    return adding(old, Wanted([text]), upgrade=True)
+
+
+def checked_update(name: str, version: str | None) -> str:
+    """The normalized name."""
+    key, text = parse_requirement(name)
+    if Requirement(text).name != text:
+        raise RunpydError(f"{name!r:.100} is more than a name. Give the version as `version`.")
+    if version and ";" in parse_requirement(f"{key}=={version}")[1]:
+        raise RunpydError(f"{version!r:.100} is not a version, such as 2.0.1.")
+    return key
+
+
+def removing(old: Manifest, texts: Sequence[str]) -> Manifest:
+    """Raises unless each of these was added."""
+    names = [parse_requirement(text)[0] for text in texts]
+    for name in names:
+        if name not in old.requirements:
+            advice = (
+                " It is there because another package needs it, and goes with that one."
+                if name in old.versions
+                else did_you_mean(name, old.requirements)
+                or f" Those that were: {', '.join(old.requirements) or 'none':.500}."
+            )
+            raise RunpydError(f"The package {name!r} was not added.{advice}")
+    return replace(
+        old,
+        requirements={name: text for name, text in old.requirements.items() if name not in names},
+        hashes=_hashes_without(old, names),
+    )
+
+
+def _hashes_without(old: Manifest, names: Collection[str]) -> dict[str, str]:
+    return {pin: digests for pin, digests in old.hashes.items() if pin.partition("==")[0] not in names}
