@@ -1,6 +1,6 @@
 import pytest
 
-pytest_plugins = ["tests.support.engines", "tests.support.daemon"]
+pytest_plugins = ["tests.support.engines", "tests.support.daemon", "tests.support.project"]
 
 
 @pytest.fixture(scope="session")

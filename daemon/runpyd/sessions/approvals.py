@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from runpyd.errors import RunpydError
 from runpyd.redaction import Redactor
 from runpyd.sessions.questions import Question
+from runpyd.toolbox.previews import for_a_person
+from runpyd.upstream.spec import BuiltInSpec
 
 # How long an approval can still be granted, and how long such a late grant waits for its call.
 KEPT_SECONDS = 3600
@@ -82,13 +84,13 @@ class Approvals:
                 "id": each.id,
                 "server": each.subject.server,
                 "tool": each.subject.tool,
-                "arguments": self._redactor.redact_json(each.arguments),
+                "arguments": self._shown(each, each.arguments),
                 "session": each.session,
                 "project": each.subject.project,
                 "client": each.client,
                 "created_at": each.created_at,
                 "waiting": len(each.waiting),
-                "others": self._redactor.redact_json(each.waiting[1 : 1 + _OTHERS_SHOWN]),
+                "others": [self._shown(each, other) for other in each.waiting[1 : 1 + _OTHERS_SHOWN]],
             }
             for each in self._pending.values()
         ]
@@ -122,7 +124,7 @@ class Approvals:
         return approval
 
     def question(self, approval: Approval) -> Question | None:
-        shown = json.dumps(self._redactor.redact_json(approval.arguments), indent=2, ensure_ascii=False)
+        shown = json.dumps(self._shown(approval, approval.arguments), indent=2, ensure_ascii=False)
         if len(shown) > _LONGEST_IN_A_DIALOG:
             return None
         others = (
@@ -151,6 +153,11 @@ class Approvals:
 
     def end_session(self, session_id: int) -> None:
         self._for_sessions.pop(session_id, None)
+
+    def _shown(self, approval: Approval, arguments: dict[str, Any]) -> Any:
+        if isinstance(approval.subject.spec, BuiltInSpec):
+            arguments = for_a_person(arguments)
+        return self._redactor.redact_json(arguments)
 
     def _settle(self, approval_id: str, grant: Grant) -> None:
         self._expire()

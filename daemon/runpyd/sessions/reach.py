@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from runpyd.caller import Caller
 from runpyd.errors import RunpydError, did_you_mean
@@ -32,7 +33,7 @@ class Reach:
         self._aliases = _aliases(tuple(self.discovered.servers))
         self._only = {self._name(spelling) for spelling in only}
 
-    def listing(self) -> list[dict[str, str]]:
+    def listing(self) -> list[dict[str, Any]]:
         """What the kernel builds its proxies from. One that cannot start has a proxy, which says why."""
         return [
             {
@@ -41,6 +42,7 @@ class Reach:
                 "description": entry.description,
                 "state": entry.state,
             }
+            | ({"built_in": True} if entry.built_in else {})
             for name, entry in self.discovered.servers.items()
         ]
 

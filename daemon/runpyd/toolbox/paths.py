@@ -6,6 +6,7 @@ between a check and its use leads nowhere.
 
 import contextlib
 import errno
+import functools
 import os
 import stat
 import unicodedata
@@ -48,9 +49,14 @@ class Place:
 
 
 class ProjectFolder:
-    def __init__(self, root: Path, hidden: Iterable[Path] = ()) -> None:
-        """`hidden` are places that count as outside, wherever they lie."""
-        self.root = root
+    def __init__(
+        self,
+        root: Path,
+        hidden: Iterable[Path] = (),
+        withholds: Callable[[Path, bytes], bool] = lambda path, content: False,
+    ) -> None:
+        """`hidden` places count as outside, wherever they lie. `withholds` tells a file with credentials."""
+        self.root, self._withholds = root, withholds
         self._hidden = tuple(hidden)
         self._folded_hidden: list[PurePosixPath] | None = None
 
@@ -69,7 +75,10 @@ class ProjectFolder:
 
     def read_bytes(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
         with self.locate(path) as place:
-            return read_place(place, limit)
+            data = read_place(place, limit)
+        if self._withholds(self.root / place.path, data):
+            raise OffLimitsError(f"{path!r:.300} holds a server's credentials, which stay on the host.")
+        return data
 
     def walk(
         self, path: str = ".", enters: Callable[[PurePosixPath], bool] = lambda folder: True
@@ -199,8 +208,13 @@ def made_folders(start: int, names: Iterable[str]) -> Iterator[int]:
 
 
 def folded(path: os.PathLike[str] | str) -> PurePosixPath:
+    return PurePosixPath(folded_text(os.fspath(path)))
+
+
+@functools.lru_cache(maxsize=4096)
+def folded_text(path: str) -> str:
     """One spelling for all that some file system takes for the same: in case, accents, invisibles and final dots."""
-    text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", os.fspath(path)).upper().casefold())
+    text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", path).upper().casefold())
     if not text.isascii():
         text = "".join(char for char in text if unicodedata.category(char) != "Cf")
-    return PurePosixPath("/".join(name.rstrip(". ") or name for name in text.split("/")))
+    return "/".join(name.rstrip(". ") or name for name in text.split("/"))

@@ -12,7 +12,8 @@ from runpyd.redaction import Redactor
 from runpyd.sandbox.packages.manager import Packages
 from runpyd.sandbox.pool import Pool
 from runpyd.settings import Settings, config_file
-from runpyd.toolbox import environment, files
+from runpyd.toolbox import code, environment, files
+from runpyd.toolbox.credentials import Credentials
 from runpyd.toolbox.paths import ProjectFolder
 from runpyd.toolbox.tools import Context
 from runpyd.upstream.config import Discovery
@@ -20,7 +21,7 @@ from runpyd.upstream.config.built_in import NAME, how_to_get_it
 from runpyd.upstream.errors import UpstreamError
 from runpyd.upstream.tools import Toolset
 
-_TOOLS = {tool.name: tool for tool in (*files.TOOLS, *environment.TOOLS)}
+_TOOLS = {tool.name: tool for tool in (*files.TOOLS, *code.TOOLS, *environment.TOOLS)}
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Toolbox:
             raise UpstreamError(f"is no longer there. {how_to_get_it(caller.project)}")
         configs = [config_file(env) for env in (os.environ, caller.env)]
         own = [self.settings.state.root, *configs, *(each.parent for each in configs)]
-        return Context(ProjectFolder(caller.project, own), caller, session_id, **vars(self))
+        folder = ProjectFolder(caller.project, own, Credentials(self.discovery, caller).are_in)
+        return Context(folder, caller, session_id, **vars(self))
 
 
 class ToolboxConnection:

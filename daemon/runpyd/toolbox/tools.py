@@ -4,6 +4,7 @@ import asyncio
 import base64
 import inspect
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
@@ -24,6 +25,10 @@ from runpyd.upstream.config import Discovery
 
 Function = Callable[..., Any]
 
+# With one thread, writes keep their order and no append is lost. Neither holds up the daemon's other threads.
+_WRITER = ThreadPoolExecutor(1, "project-writer")
+_READERS = ThreadPoolExecutor(2, "project-reader")
+
 
 @dataclass(frozen=True)
 class Context:
@@ -37,6 +42,15 @@ class Context:
     redactor: Redactor
     packages: Packages
     pool: Pool
+
+
+@dataclass(frozen=True)
+class Bytes:
+    """An argument that the code gave as bytes."""
+
+    __pydantic_config__ = ConfigDict(json_schema_extra={PYTHON_TYPE: "bytes"})
+
+    base64: str
 
 
 @dataclass(frozen=True)
@@ -80,11 +94,13 @@ class BuiltInTool:
     async def vet(self, context: Context, arguments: Mapping[str, Any]) -> None:
         parsed = self._parse(arguments)
         if self.check:
-            await _invoke(self.check, context, parsed)
+            await _invoke(self.check, context, parsed, _WRITER)
 
     async def call(self, context: Context, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The MCP result."""
-        result = await _invoke(self.function, context, self._parse(arguments))
+        result = await _invoke(
+            self.function, context, self._parse(arguments), _WRITER if self.writes else _READERS
+        )
         if isinstance(result, Blob):
             blob = base64.b64encode(result.data).decode()
             resource = {"uri": result.uri, "mimeType": result.mime_type, "blob": blob}
@@ -117,7 +133,9 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-async def _invoke(function: Function, context: Context, arguments: Mapping[str, Any]) -> Any:
+async def _invoke(
+    function: Function, context: Context, arguments: Mapping[str, Any], threads: Executor
+) -> Any:
     if inspect.iscoroutinefunction(function):
         return await function(context, **arguments)
-    return await asyncio.to_thread(function, context, **arguments)
+    return await asyncio.wrap_future(threads.submit(function, context, **arguments))

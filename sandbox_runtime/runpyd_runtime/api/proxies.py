@@ -13,6 +13,7 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from typing import Any
 
 from runpyd_runtime.api import manuals
+from runpyd_runtime.api.payloads import with_content_encoded
 from runpyd_runtime.api.spelling import advice
 from runpyd_runtime.api.values import MCPError, from_parts
 from runpyd_runtime.link import host
@@ -25,7 +26,7 @@ def begin_call(
     server: str, tool: str, arguments: object, raw: bool = False, finish: Callable[[Any], Any] | None = None
 ) -> Coroutine[Any, Any, Any]:
     label = f"{mcp_servers.variable_for(server)}.{tool}"
-    plain = _as_json_object(arguments, label)
+    plain = _as_json_object(arguments, server, label)
     ticket = next(_tickets)
     _unawaited[ticket] = label
 
@@ -40,7 +41,7 @@ def begin_call(
 
 
 def call_and_wait(server: str, tool: str, arguments: object, raw: bool) -> Any:
-    plain = _as_json_object(arguments, f"{server}.{tool}")
+    plain = _as_json_object(arguments, server, f"{server}.{tool}")
     result = host.call("call_tool", server=server, tool=tool, arguments=plain, raw=raw)
     return result if raw else from_parts(result)
 
@@ -52,8 +53,10 @@ def take_unawaited() -> list[str]:
     return labels
 
 
-def _as_json_object(arguments: object, label: str) -> dict[str, Any]:
+def _as_json_object(arguments: object, server: str, label: str) -> dict[str, Any]:
     """A copy, so that the call sends what it was given even if it is awaited later."""
+    if mcp_servers.is_built_in(server) and isinstance(arguments, Mapping):
+        arguments = with_content_encoded(arguments)
     try:
         plain = json.loads(
             json.dumps({} if arguments is None else arguments, allow_nan=False, default=_plain)
@@ -92,7 +95,7 @@ class Tool:
             signature = manuals.docs_of(self._server, self.__name__)["signature"]
             raise TypeError(f"{self.__name__} takes keyword arguments or one dict:\n{signature}")
         if keywords:
-            arguments = _as_json_object(arguments, self.__name__) | keywords
+            arguments = _as_json_object(arguments, self._server, self.__name__) | keywords
         return begin_call(self._server, self.__name__, arguments, finish=self._finish)
 
     def _finish(self, value: Any) -> Any:
@@ -160,6 +163,9 @@ class Servers(Mapping[str, Server]):
     def replace(self, servers: list[Mapping[str, Any]]) -> None:
         self.descriptions = {server["name"]: server for server in servers}
         self._names_by_alias = {server["alias"]: server["name"] for server in servers}
+
+    def is_built_in(self, name: str) -> bool:
+        return "built_in" in self.descriptions.get(name, ())
 
     def variable_for(self, name: str) -> str:
         return f"mcp_{self.descriptions[name]['alias'] if name in self.descriptions else name}"

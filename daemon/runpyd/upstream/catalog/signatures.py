@@ -7,7 +7,7 @@ from runpyd.upstream.catalog import schemas
 from runpyd.upstream.catalog.schemas import Schema
 from runpyd.upstream.catalog.spelling import argument_spellings
 
-# Marks a value that is not JSON in a result's schema.
+# Marks a value that is not JSON in the code.
 PYTHON_TYPE = "x-python-type"
 PYTHON_NAMES = {
     "string": "str",
@@ -113,7 +113,7 @@ class _Writer:
         kinds = schemas.likely_types(schema)
         if id(node) in self._open or len(self._open) > 20 or self._nodes > _MOST_NODES:
             return [PYTHON_NAMES[kind] for kind in kinds] or ["Any"]
-        if schema.get(PYTHON_TYPE) in ("Image", "Media"):
+        if schema.get(PYTHON_TYPE) in ("Image", "Media", "bytes"):
             return [schema[PYTHON_TYPE]]
         if values := schemas.choices(schema):
             return self._literal(values)

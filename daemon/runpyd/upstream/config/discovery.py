@@ -8,6 +8,7 @@ from runpyd.caller import Caller
 from runpyd.redaction import OnSecrets
 from runpyd.settings import Settings
 from runpyd.upstream.config.built_in import GRANT_KEY, with_built_in
+from runpyd.upstream.config.consulted import Consulted, consulted
 from runpyd.upstream.config.inputs import ConfigError, Inputs
 from runpyd.upstream.config.precedence import choose
 from runpyd.upstream.config.scan import Scan
@@ -34,6 +35,7 @@ class Discovery:
         self.own_port: int | None = None
         # The most recently used comes first.
         self._remembered: list[_Remembered] = []
+        self._last_consulted: tuple[Path | None, Consulted] | None = None
         self._lock = threading.Lock()
 
     def discover(self, caller: Caller) -> Discovered:
@@ -57,6 +59,15 @@ class Discovery:
 
     def scan(self, caller: Caller) -> Scan:
         return Scan(self._settings, caller.project, caller.env, self.own_port)
+
+    def consulted(self, caller: Caller) -> Consulted:
+        """For a caller that has a project. It may block for some tens of milliseconds."""
+        project, known = self._last_consulted or (None, None)
+        is_theirs = known and project == caller.project and known.inputs.same_variables(caller.env)
+        if not (known and is_theirs and known.inputs.same_files()):
+            known = consulted(self.scan(caller), caller)
+            self._last_consulted = caller.project, known
+        return known
 
     def has_toolbox(self, project: Path | None, inputs: Inputs) -> bool:
         try:

@@ -48,6 +48,9 @@ class Inputs:
         self._kinds: dict[str, int | None] = {}
         self._gaps: dict[str, _Gaps] = {}
         self._settled = True
+        # Each path that was asked about, whether or not it exists, and each pattern.
+        self.sought: set[Path] = set()
+        self.patterns: set[Path] = set()
         self.home = Path(self.variable("HOME") or Path.home())
 
     def same_variables(self, env: Mapping[str, str]) -> bool:
@@ -88,6 +91,7 @@ class Inputs:
 
     def matching(self, pattern: Path) -> list[Path]:
         """The paths that match a glob in the last component. As in a shell, hidden names do not."""
+        self.patterns.add(pattern)
         try:
             names = os.listdir(pattern.parent) if self.watch(pattern.parent) else []
         except OSError:
@@ -111,6 +115,7 @@ class Inputs:
         return content
 
     def _look(self, path: Path) -> os.stat_result | None:
+        self.sought.add(path)
         try:
             return os.stat(path)
         except OSError:

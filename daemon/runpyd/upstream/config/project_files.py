@@ -79,11 +79,16 @@ def loaded_paths(env: Mapping[str, str], cwd: Path, inputs: Inputs) -> Iterator[
 
 def named_files(args: Sequence[str], cwd: Path, inputs: Inputs) -> Iterator[Path]:
     """The files that the arguments name, whatever the server does with them."""
+    for path in named_paths(args, cwd):
+        if not path.name.endswith(_DATA_SUFFIXES) and inputs.is_file(path):
+            yield path
+
+
+def named_paths(args: Sequence[str], cwd: Path) -> Iterator[Path]:
+    """Each word of the arguments, taken as a path."""
     for arg in args:
         for word in {arg, *loose_words(arg)}:
-            for value in _values(word):
-                if not value.endswith(_DATA_SUFFIXES) and inputs.is_file(cwd / value):
-                    yield cwd / value
+            yield from (cwd / value for value in _values(word))
 
 
 def names_other_folder(args: Sequence[str], cwd: Path, project: Path, inputs: Inputs) -> bool:

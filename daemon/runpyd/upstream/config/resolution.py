@@ -43,6 +43,9 @@ class Resolution:
     files: set[Path] = field(default_factory=set)
     # The expanded command line or URL, also when there is no spec.
     words: list[str] = field(default_factory=list, repr=False)
+    # A command's folder and declared variables, likewise.
+    cwd: Path | None = None
+    env: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 class Resolver:
@@ -116,9 +119,11 @@ class Resolver:
         cwd = self._folder(
             inputs.expand_home(expand(command.cwd or "")), [*words, *declared.values(), env_file]
         )
+        result.cwd, result.env = cwd, declared
         self._note_project_files(words, declared, cwd)
         env = {name: value for name in command.forwarded if (value := inputs.variable(name)) is not None}
         env |= (self._read_env_file(env_file) if env_file else {}) | declared
+        result.env = env
         self._raise_faults()
         if any("\0" in text for text in (*words, *env, *env.values())):
             raise ConfigError("a file that it refers to holds a NUL byte. Remove that.")
