@@ -42,7 +42,8 @@ You get structured content or JSON text as dicts and lists, other text as a str,
 and nothing as None. Keys also read as attributes, but dict methods win: write r["items"].
 A failed call raises MCPError; one that the user's policy refuses raises its subclass PolicyError.
 `display(x)`, a final expression or `plt.show()` shows you a tool's image, a
-matplotlib figure or a Pillow image. Only the user can add packages: `runpyd packages add pandas matplotlib`.
+matplotlib figure or a Pillow image. The user adds packages: `runpyd packages add pandas matplotlib`.
+In a trusted project you can ask for some with `mcp_project.install_dependencies(requirements=[...])`.
 `runtime` also has list_resources(server), read_resource(server, uri), list_prompts(server) and
 get_prompt(server, name, arguments).
 

@@ -177,8 +177,12 @@ def _missing_module(error: BaseException) -> str | None:
         return f"{_OFFLINE} `runpyd packages add {wanted}` would not change that. {_FIND_FETCH}"
     if wanted.removeprefix("mcp_") in mcp_servers and wanted.startswith("mcp_"):
         return f"`{wanted}` is predefined: leave out the import."
+    package = _DISTRIBUTIONS.get(wanted, wanted)
+    install = f", call `mcp_project.install_dependencies(requirements=[{package!r}])`" * (
+        "project" in mcp_servers
+    )
     return (
-        f"Ask the user to run `runpyd packages add {_DISTRIBUTIONS.get(wanted, wanted)}` on the host, "
+        f"Ask the user to run `runpyd packages add {package}` on the host{install}, "
         "or use the standard library. pip cannot work in the sandbox."
     )
 

@@ -1,5 +1,6 @@
 """A project's own packages and its scripts, on real daemons, with tiny wheels."""
 
+import asyncio
 import functools
 import hashlib
 import http.server
@@ -8,9 +9,12 @@ import os
 import shlex
 import shutil
 import threading
+import time
 
 import pytest
 
+from runpyd.sessions.project_calls import ProjectCalls
+from runpyd.sessions.run import Run, RunRequest
 from tests.support.daemon import daemons, eventually
 from tests.support.examples import examples
 from tests.support.wheels import build_wheel, only_from
@@ -71,8 +75,9 @@ def refusal(shim, tool, **arguments):
 
 def test_a_project_imports_its_own_packages_first_and_no_other_project_does(daemon, tmp_path):
     shim, sibling, stranger = daemon.shim(), daemon.shim(), daemon.shim(cwd=tmp_path)
-    for each in (shim, sibling, stranger):
-        assert "ModuleNotFoundError" in each.fails("import apple")
+    for each in (shim, sibling):
+        assert "install_dependencies(requirements=['apple'])" in each.fails("import apple")
+    assert "mcp_project" not in stranger.fails("import apple")
     code = "changed = await mcp_project.install_dependencies(requirements=['apple[mixed]'])\n"
     code += "import apple, core, old, stalk, colorsys\nchanged.added, core.VERSION"
     assert shim.value(code) == ({"apple": "2.0", "core": "2.0", "pear": "1.0"}, "2.0")
@@ -100,6 +105,7 @@ def test_a_project_imports_its_own_packages_first_and_no_other_project_does(daem
     ]
     assert "Nothing was changed" in refusal(shim, "update_package", name="apple", version="7")
     assert "more than a name" in refusal(shim, "update_package", name="apple>1")
+    assert "none for the newest" in refusal(shim, "update_package", name="apple", version="latest")
     assert "another package needs it" in refusal(shim, "remove_package", name="core")
     assert call(shim, "update_package", name="apple")["added"] == {"apple": "2.0"}
     assert len(call(shim, "remove_package", name="apple")["removed"]) == 3
@@ -303,3 +309,23 @@ def test_the_packages_outlive_the_daemon_follow_it_to_docker_and_go_with_the_pro
         daemon.cli("exec", "--session", "kept", "-c", f"box.size, pear.VERSION, {SETS}").stdout
         == "(3, '1.0', 1)\n"
     )
+
+
+async def test_a_cells_clock_stops_only_for_its_allowance():
+    run = Run(RunRequest("", 30), None, 30)
+    run.started_at = time.monotonic()
+    calls = ProjectCalls(None, None, None, run, None)
+
+    async def clock_runs():
+        before = run.seconds_left()
+        await asyncio.sleep(0.01)
+        return run.seconds_left() < before
+
+    with calls._clock_stopped("scripts", 0.01):
+        await asyncio.sleep(0.05)
+        assert await clock_runs()
+    with calls._clock_stopped("scripts", 0.01):
+        assert await clock_runs()
+    with calls._clock_stopped("packages", 900):
+        assert not await clock_runs()
+    assert await clock_runs()

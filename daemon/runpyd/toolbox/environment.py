@@ -17,7 +17,7 @@ from runpyd.sandbox.packages.manifest import Manifest
 from runpyd.sandbox.packages.requirements import Wanted, parse_requirement
 from runpyd.settings import MIB
 from runpyd.toolbox.calling_cell import cell_of
-from runpyd.toolbox.paths import ProjectFolder, read_place
+from runpyd.toolbox.paths import ProjectFolder
 from runpyd.toolbox.scripts import run_script
 from runpyd.toolbox.tools import BuiltInTool, Context
 
@@ -88,7 +88,9 @@ async def freeze(context: Context) -> str:
 def reader(project: ProjectFolder) -> Reader:
     def read(path: str) -> bytes | None:
         with project.locate(path) as place:
-            return read_place(place, _LARGEST_FILE) if place.status else None
+            if not place.status:
+                return None
+        return project.read_bytes(path, _LARGEST_FILE)
 
     return read
 

@@ -11,7 +11,7 @@ from runpyd.sandbox.script import Script, ScriptRun
 from runpyd.settings import MIB
 from runpyd.toolbox.calling_cell import cell_of
 from runpyd.toolbox.paths import missing, require_file
-from runpyd.toolbox.snapshot import Snapshot
+from runpyd.toolbox.snapshot import MAX_ENTRIES, Snapshot
 from runpyd.toolbox.tools import Context
 
 _LONGEST_SECONDS = 300
@@ -98,7 +98,7 @@ async def _run(context: Context, sandbox: Sandbox, script: Script, seconds: floa
     if left_out := snapshot.left_out:
         more = f", and {len(left_out) - _PATHS_NAMED:,} more" if len(left_out) > _PATHS_NAMED else ""
         notices.append(
-            f"Not copied, since they are unreadable, lead outside, or do not fit in {budget / MIB:g} MiB: "
+            f"Not copied, as unreadable, off limits, or beyond {budget / MIB:g} MiB and {MAX_ENTRIES:,} files: "
             f"{', '.join(left_out[:_PATHS_NAMED])}{more}."
         )
     return ScriptResult(stdout, stderr, -9 if exit_code is None else exit_code, exit_code is None, notices)

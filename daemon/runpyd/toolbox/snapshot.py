@@ -12,7 +12,7 @@ from runpyd.sandbox.script import Files
 from runpyd.settings import MIB
 from runpyd.toolbox.paths import MAX_FILE_BYTES, ProjectFolder
 
-_MAX_ENTRIES = 10_000
+MAX_ENTRIES = 10_000
 _MAX_ENTRIES_SEEN = 100_000
 _BATCH_BYTES = 2 * MIB
 _BATCH_ENTRIES = 500
@@ -49,14 +49,14 @@ class Snapshot:
             yield self._script, self._read(self._script)
         folders, sizes = self._survey()
         sizes.pop(self._script or "", None)
-        yield from ((folder, None) for folder in folders[:_MAX_ENTRIES])
+        yield from ((folder, None) for folder in folders[:MAX_ENTRIES])
         ranked = sorted(sizes, key=lambda path: (not path.endswith(".py"), sizes[path]))
-        for path in ranked[:_MAX_ENTRIES]:
+        for path in ranked[:MAX_ENTRIES]:
             try:
                 yield path, self._read(path)
             except RunpydError:
                 self.left_out.append(path)
-        self.left_out += ranked[_MAX_ENTRIES:]
+        self.left_out += ranked[MAX_ENTRIES:]
 
     def _read(self, path: str) -> bytes:
         content = self._project.read_bytes(path, min(max(self._room, 0), MAX_FILE_BYTES))

@@ -1,5 +1,6 @@
 """What each kind of change makes of a manifest. A version that is left in it stays if it can."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -38,8 +39,10 @@ def checked_update(name: str, version: str | None) -> str:
     key, text = parse_requirement(name)
     if Requirement(text).name != text:
         raise RunpydError(f"{name!r:.100} is more than a name. Give the version as `version`.")
-    if version and ";" in parse_requirement(f"{key}=={version}")[1]:
-        raise RunpydError(f"{version!r:.100} is not a version, such as 2.0.1.")
+    if version and not re.fullmatch(r"v?[0-9][\w.*+!-]*", version):
+        raise RunpydError(
+            f"{version!r:.100} is not a version. Give one such as 2.0.1, or none for the newest."
+        )
     return key
 
 
