@@ -240,6 +240,14 @@ def test_a_script_gets_a_bounded_copy_of_the_project_and_changes_nothing(daemon,
         assert reason in refusal(shim, "run_script", **arguments)
 
 
+def test_a_servers_credentials_reach_neither_a_script_nor_an_error(daemon):
+    entry = {"command": "true", "env": {"API_TOKEN": "a-token-for-the-host"}}
+    write(daemon.project, {".mcp.json": json.dumps({"mcpServers": {"mine": entry}}), "a.txt": ""})
+    shim = daemon.shim()
+    assert call(shim, "run_script", code="import os; print(os.listdir())")["stdout"] == "['a.txt']\n"
+    assert "holds a server's credentials" in refusal(shim, "check_conflicts", requirements_file=".mcp.json")
+
+
 def test_a_script_that_hangs_floods_or_crashes_costs_only_its_sandbox(daemon):
     shim = daemon.shim()
     hung = call(shim, "run_script", code="print('so far', end='')\nwhile True: pass", timeout=2)
