@@ -6,6 +6,8 @@ import struct
 import pytest
 
 from tests.support.daemon import npm_server
+from tests.support.examples import examples
+from tests.support.project import ALLOW_WRITES
 from tests.support.wheels import from_the_real_index
 
 TODO_REPORT = """
@@ -88,6 +90,18 @@ def check_shrinking(shim):
     assert shim.value("noise.size") == (2400, 1200)
 
 
+def check_saving_to_the_project(daemon, shim):
+    daemon.write_settings(ALLOW_WRITES)
+    daemon.ask("trust.grant", digest=daemon.ask("trust.review")["digest"])
+    (daemon.project / "data").mkdir()
+    (daemon.project / "data/sales.csv").write_text("region,amount\nnorth,2\nsouth,3\n")
+    shim.ok(*examples("docs/project.md", "python", "Bytes and charts"))
+    shim.ok("await mcp_project.write_file(path='reports/sales.svg', content=chart.figure)")
+    shim.ok("await mcp_project.write_file(path='reports/dot.gif', content=Image.new('L', (1, 1)))")
+    starts = {path.name: path.read_bytes()[:4] for path in (daemon.project / "reports").iterdir()}
+    assert starts == {"sales.png": b"\x89PNG", "sales.svg": b"<?xm", "dot.gif": b"GIF8"}
+
+
 # One test, since each backend compiles these packages for many seconds.
 @pytest.mark.timeout(600)
 def test_todos_are_grouped_and_charted_on_bubblewrap_and_then_in_a_container(new_daemon, backend_env):
@@ -105,6 +119,7 @@ def test_todos_are_grouped_and_charted_on_bubblewrap_and_then_in_a_container(new
     shim = daemon.shim("--session", "report")
     check_the_ways_to_show(shim)
     check_shrinking(shim)
+    check_saving_to_the_project(daemon, shim)
 
     daemon.cli("stop")
     daemon.env |= backend_env("docker") | {"RUNPYD_SANDBOX_WAIT": "500"}

@@ -88,6 +88,7 @@ def test_signatures_say_what_goes_in_and_out(project):
     manual = project.shim.ok("help(mcp_project.write_file); help(mcp_project.list_directory)")
     assert "content: str | bytes" in manual
     assert "'size': int, 'modified': str" in manual
+    assert "write_file(*, path: str" in project.shim.fails("await mcp_project.write_file('a.txt', 'text')")
 
 
 @pytest.mark.parametrize(

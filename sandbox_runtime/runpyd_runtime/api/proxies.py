@@ -90,8 +90,10 @@ class Tool:
     def __init__(self, server: str, name: str) -> None:
         self._server, self.__name__ = server, name
 
-    def __call__(self, arguments: object = None, /, **keywords: Any) -> Coroutine[Any, Any, Any]:
-        if isinstance(arguments, str | int | float | list | tuple):
+    def __call__(
+        self, arguments: object = None, /, *more: object, **keywords: Any
+    ) -> Coroutine[Any, Any, Any]:
+        if more or isinstance(arguments, str | int | float | list | tuple):
             signature = manuals.docs_of(self._server, self.__name__)["signature"]
             raise TypeError(f"{self.__name__} takes keyword arguments or one dict:\n{signature}")
         if keywords:

@@ -142,7 +142,9 @@ class Model(Record, metaclass=ModelType):
 class Wrapper(Tool):
     """A tool that takes its model's field names, and whose results become stand-ins where their shape is known."""
 
-    def __call__(self, arguments: object = None, /, **keywords: Any) -> Coroutine[Any, Any, Any]:
+    def __call__(
+        self, arguments: object = None, /, *more: object, **keywords: Any
+    ) -> Coroutine[Any, Any, Any]:
         fields = []
         # If the server cannot be reached, awaiting the call says so.
         with contextlib.suppress(MCPError):
@@ -150,7 +152,7 @@ class Wrapper(Tool):
                 fields = tool["models"][tool["params"]]["fields"]
         if isinstance(arguments, Mapping):
             arguments = _by_key(arguments, fields)
-        return super().__call__(arguments, **_by_key(keywords, fields))
+        return super().__call__(arguments, *more, **_by_key(keywords, fields))
 
     def _finish(self, value: Any) -> Any:
         # The call has run, so its result is handed over whatever happens here.
