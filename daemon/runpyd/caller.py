@@ -39,6 +39,12 @@ def describe_caller(project: str | None, session: str | None = None, kind: str =
         "timeout": settings.timeout,
         "output_mode": settings.output_mode,
         "tools": settings.tools,
+        **session_fields(session, kind),
+    }
+
+
+def session_fields(session: str | None, kind: str) -> dict[str, Any]:
+    return {
         "session": f"{kind}-{os.urandom(6).hex()}" if session is None else checked_session_name(session),
         "temporary": session is None,
     }

@@ -28,6 +28,11 @@ class DaemonLostError(RunpydError):
     """The daemon went away before it answered."""
 
 
+def request_line(op: str, params: dict[str, Any]) -> bytes:
+    request = {"protocol": PROTOCOL, "version": __version__, "op": op, "params": params}
+    return json.dumps(request).encode() + b"\n"
+
+
 class Connection:
     def __init__(self, state: StateDir) -> None:
         path = state.socket()
@@ -42,10 +47,9 @@ class Connection:
         self.lines = self.socket.makefile("rb")
 
     def ask(self, op: str, on_event: Callable[[Any], None] | None = None, /, **params: Any) -> Any:
-        request = {"protocol": PROTOCOL, "version": __version__, "op": op, "params": params}
         # The read below reports a hang-up, or finds the daemon's reason for it.
         with contextlib.suppress(ConnectionError):
-            self.socket.sendall(json.dumps(request).encode() + b"\n")
+            self.socket.sendall(request_line(op, params))
         while (line := self.read_line()) is not None:
             answer = json.loads(line)
             if "error" in answer:

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from runpyd.control import Connection, DaemonLostError, NotRunningError
 from runpyd.errors import RunpydError
@@ -14,6 +14,8 @@ from runpyd.settings import ENV_PREFIXES, PER_CALLER, Settings, extra_config
 from runpyd.state import StateDir
 
 if TYPE_CHECKING:
+    from subprocess import Popen
+
     from runpyd.service.manager import Service
 
 SERVE_COMMAND = (sys.executable, "-P", "-m", "runpyd", "serve")
@@ -135,30 +137,47 @@ def _started_as_service(state: StateDir) -> bool:
 
 
 def _spawn(state: StateDir, env: Mapping[str, str]) -> None:
-    """Run `serve` detached, and wait for its one-line report: empty when it is ready, else the reason."""
-    import select
-    import subprocess
-
-    report_fd, child_fd = os.pipe()
-    with open(report_fd, "rb") as report, open(os.open(state.log, _APPEND, 0o600), "ab") as log:
-        try:
-            subprocess.run(
-                [*SERVE_COMMAND, "--detach", str(child_fd)],
-                env=env,
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[child_fd],
-            )
-        finally:
-            os.close(child_fd)
-        line = report.readline() if select.select([report], [], [], START_SECONDS)[0] else b""
-    if line == b"\n":
+    process, report = _serve(state, env, "--detach")
+    process.wait()
+    if (line := read_report(report)) == "\n":
         return
     with contextlib.suppress(NotRunningError), Connection(state):
         return  # A `serve` that was started by hand won the race.
-    raise RunpydError(line.decode(errors="replace").strip() or f"The daemon did not start. See {state.log}.")
+    raise RunpydError(line.strip() or f"The daemon did not start. See {state.log}.")
+
+
+def spawn_private(state: StateDir) -> tuple["Popen[bytes]", BinaryIO]:
+    """Start a daemon that ends with this process. `read_report` takes its report."""
+    return _serve(state, daemon_environment(state), "--owner", str(os.getpid()), "--report")
+
+
+def _serve(state: StateDir, env: Mapping[str, str], *flags: str) -> tuple["Popen[bytes]", BinaryIO]:
+    """Run `serve`, out of reach of the terminal's Ctrl-C. The last flag gets the descriptor to report on."""
+    import subprocess
+
+    report_fd, child_fd = os.pipe()
+    with open(child_fd, "wb"), open(os.open(state.log, _APPEND, 0o600), "ab") as log:
+        process = subprocess.Popen(
+            [*SERVE_COMMAND, *flags, str(child_fd)],
+            env=env,
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[child_fd],
+            start_new_session=True,
+        )
+    return process, open(report_fd, "rb")
+
+
+def read_report(report: BinaryIO) -> str:
+    """The daemon's one line: a bare line end when it is ready, else the reason."""
+    import select
+
+    with report:
+        poll = select.poll()
+        poll.register(report, select.POLLIN)
+        return report.readline().decode(errors="replace") if poll.poll(START_SECONDS * 1000) else ""
 
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT

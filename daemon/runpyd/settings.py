@@ -158,7 +158,7 @@ class Settings:
         None, _matching(r"https?://\S+", "a URL such as http://127.0.0.1:11434/v1")
     )
     servers: Mapping[str, ServerSettings] = field(default_factory=dict)
-    # The daemon belongs to one program, whose MCP_SERVERS_CONFIG holds all of its servers.
+    # The daemon belongs to one program, which gave it all of its servers.
     private: bool = False
 
     @property

@@ -23,6 +23,8 @@ class StateDir:
         self.token = self.root / "token"
         self.daemon_lock = self.root / "daemon.lock"
         self.start_lock = self.root / "start.lock"
+        # Only a private daemon has it: the servers that its program gave.
+        self.private_servers = self.root / "private-servers.json"
         self.service_link = self.root / "service"
         # Marks this daemon's containers, cgroups and processes, so that another's are left alone.
         self.id = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]

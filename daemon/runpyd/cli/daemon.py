@@ -19,6 +19,9 @@ from runpyd.settings import Settings, extra_config, find_state, load_settings, v
 def add_serve(parser: argparse.ArgumentParser) -> None:
     # For the launcher: go into the background, and report on this descriptor.
     parser.add_argument("--detach", type=int, help=argparse.SUPPRESS)
+    # For a Python client: belong to the process with this id, and report on this descriptor.
+    parser.add_argument("--owner", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--report", type=int, help=argparse.SUPPRESS)
     parser.set_defaults(run=_serve)
 
 
@@ -52,23 +55,36 @@ def add_logs(parser: argparse.ArgumentParser) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    if arguments.detach is None:
+    if arguments.owner is not None:
+        from runpyd.private import owned_by, private_settings
+
+        with owned_by(arguments.owner, find_state()):
+            _run_and_report(lambda: private_settings(load_settings()), arguments.report)
+    elif arguments.detach is not None:
+        # Twice, so that the daemon is in no editor's process group or tree, and can get no terminal.
+        with contextlib.suppress(PermissionError):  # It already leads a session.
+            os.setsid()
+        if os.fork():
+            os._exit(0)
+        _run_and_report(load_settings, arguments.detach)
+    else:
         _run_daemon(load_settings(), foreground=True, on_ready=lambda: None)
-        return
-    # Twice, so that the daemon is in no editor's process group or tree, and can get no terminal.
-    os.setsid()
-    if os.fork():
-        os._exit(0)
-    os.set_inheritable(arguments.detach, False)
+
+
+def _run_and_report(settings: Callable[[], Settings], descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
 
     def report(line: str) -> None:
         with contextlib.suppress(OSError):
-            os.write(arguments.detach, f"{line}\n".encode(errors="replace"))
+            os.write(descriptor, f"{line}\n".encode(errors="replace"))
 
     try:
-        _run_daemon(load_settings(), foreground=False, on_ready=lambda: report(""))
+        _run_daemon(settings(), foreground=False, on_ready=lambda: report(""))
     except RunpydError as error:
         report(str(error))
+        raise
+    except Exception as error:  # A private daemon takes its log with it.
+        report(f"The daemon did not start: {error!r}. `runpyd serve` shows the traceback.")
         raise
 
 

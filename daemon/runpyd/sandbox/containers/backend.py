@@ -92,7 +92,7 @@ class ContainerBackend:
             if prepared and self._left_something:
                 with suppress(SandboxError):
                     await self._remove_leftovers(prepared[0])
-            if prepared and not has_manifests(self._settings.state):
+            if prepared and (self._settings.private or not has_manifests(self._settings.state)):
                 await remove_volume(prepared[0], self._volume)
             while self._engines:
                 await self._engines.popitem()[1].close()

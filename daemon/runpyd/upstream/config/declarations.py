@@ -85,6 +85,10 @@ class Reader:
             found += self.read_client(client)
         return sorted(found, key=lambda declaration: declaration.level)
 
+    def read_file(self, path: Path) -> list[Declaration]:
+        """The entries of one file that belongs to no editor."""
+        return [each for file in self._load([path]) for each in self._entries(file, GENERIC, Level.EXPLICIT)]
+
     def read_client(self, client: Client) -> list[Declaration]:
         user_documents = self._load(self._user_paths(client))
         project_documents = self._load(self._project_paths(client, client.project_files), in_project=True)
@@ -127,7 +131,7 @@ class Reader:
         path = Path(self._inputs.expand_home(name)).absolute()
         if self._inputs.watch(path) is None:
             self.problems.append(f"{path}: MCP_SERVERS_CONFIG names this file, but it does not exist.")
-        return [each for file in self._load([path]) for each in self._entries(file, GENERIC, Level.EXPLICIT)]
+        return self.read_file(path)
 
     def _user_paths(self, client: Client) -> list[Path]:
         if client is GENERIC:

@@ -38,6 +38,8 @@ class Scan:
     ) -> None:
         self.inputs = Inputs(env)
         self._project = project
+        # What a program gave its private daemon stands alone, and needs no more trust than the program.
+        self._given = settings.state.private_servers if settings.private else None
         self._reader = Reader(self.inputs, project, settings.state_dir)
         self.problems = self._reader.problems
         self._itself = None if settings.allow_self_server else Itself.of(settings, own_port)
@@ -46,7 +48,9 @@ class Scan:
 
     def candidates(self, for_review: bool = False) -> list[Candidate]:
         """Every entry, the stronger first. Only a review looks into those that were never trusted."""
-        found = (self.candidate(declaration, for_review) for declaration in self._reader.read_all())
+        reader = self._reader
+        declarations = reader.read_file(self._given) if self._given else reader.read_all()
+        found = (self.candidate(declaration, for_review) for declaration in declarations)
         return [candidate for candidate in found if candidate]
 
     def candidate(self, declaration: Declaration, for_review: bool = False) -> Candidate | None:
@@ -84,7 +88,7 @@ class Scan:
         if resolution.in_project and not override:
             entry = replace(entry, scope="project")
         current = None
-        if from_project or resolution.files:
+        if from_project or (resolution.files and not self._given):
             current = fingerprint(declaration, definition.input_defaults, resolution.files, self.inputs)
             change = current.change_since(granted) if granted else None
             if change or not granted:
