@@ -115,6 +115,15 @@ class Engine:
         """All of them, running or not. On a shared engine, filter by label."""
         return self.api("GET", "/containers/json?all=1").raise_for_status().json()
 
+    def processes(self) -> list[psutil.Process]:
+        """Its own, those that watch its containers, and those in them. The first two kinds name its folder."""
+        named = [
+            process
+            for process in psutil.process_iter(["cmdline"])
+            if any(str(self.folder) in word for word in process.info["cmdline"] or ())
+        ]
+        return list({member for each in named for member in (each, *each.children(recursive=True))})
+
     def start(self, with_image: bool = True) -> None:
         """Start it unless it runs. It outlives the calling process, which may be one worker of many."""
         self.folder.mkdir(exist_ok=True)
@@ -271,6 +280,20 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def private_engine(
+    name: str, *arguments: str, with_image: bool = True, own_network: bool = False
+) -> Iterator[Engine]:
+    _require(name)
+    folder = _scratch_folder()
+    try:
+        engine = Engine(name, folder / name, arguments, own_network)
+        engine.start(with_image)
+        yield engine
+    finally:
+        _remove_engines(folder)
+
+
 @pytest.fixture(scope="session")
 def shared_engine() -> Callable[[str], Engine]:
     """`shared_engine("docker")`: the run's engine, started on first use. Other tests are using it too."""
@@ -302,16 +325,7 @@ def backend_env(shared_engine: Callable[[str], Engine]) -> Callable[[str], dict[
 def own_engine() -> Iterator[Callable[..., Engine]]:
     """`own_engine("docker", *arguments)`: a running engine that the test may `kill()` and `start()`."""
     with contextlib.ExitStack() as cleanup:
-
-        def start(name: str, *arguments: str, with_image: bool = True, own_network: bool = False) -> Engine:
-            _require(name)
-            folder = _scratch_folder()
-            cleanup.callback(_remove_engines, folder)
-            engine = Engine(name, folder / name, arguments, own_network)
-            engine.start(with_image)
-            return engine
-
-        yield start
+        yield lambda *arguments, **options: cleanup.enter_context(private_engine(*arguments, **options))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,0 +1,53 @@
+"""Taking samples in turn, and printing them as Markdown tables."""
+
+import statistics
+import time
+
+
+def milliseconds(work, *arguments):
+    began = time.perf_counter()
+    work(*arguments)
+    return (time.perf_counter() - began) * 1000
+
+
+def interleaved(samplers, rounds, warm_up=1):
+    """Each sampler's samples, by name. They take turns, and each round starts with the next of them."""
+    names = list(samplers)
+    samples = {name: [] for name in names}
+    for number in range(warm_up + rounds):
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            samples[name].append(samplers[name]())
+    return {name: each[warm_up:] for name, each in samples.items()}
+
+
+def p95(samples):
+    return statistics.quantiles(samples, n=20, method="inclusive")[-1]
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def spread(samples):
+    return f"{number(statistics.median(samples))} ({number(p95(samples))})"
+
+
+def ratio(samples, others):
+    return f"{statistics.median(samples) / statistics.median(others):.2f}"
+
+
+def row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def heading(title, *columns):
+    print(f"\n{title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def memory(processes):
+    """In MB: with shared pages divided among their users (PSS), and with them counted for each (RSS)."""
+    sizes = [process.memory_full_info() for process in processes]
+    return sum(size.pss for size in sizes) / 1e6, sum(size.rss for size in sizes) / 1e6
