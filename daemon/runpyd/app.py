@@ -129,6 +129,7 @@ async def _start_services(
         redactor=redactor,
         toolbox=Toolbox(settings, discovery, redactor, provisioner.packages, pool),
     )
+    stack.callback(services.journal.flush)
     stack.push_async_callback(lambda: asyncio.gather(services.pool.close(), services.upstreams.close()))
     stack.push_async_callback(services.catalog.close)
     await services.upstreams.end_leftovers()

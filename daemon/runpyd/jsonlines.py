@@ -26,7 +26,7 @@ class LineReader:
     ) -> None:
         self._source, self._on_noise, self._on_end = source, on_noise, on_end
 
-    async def receive(self) -> SessionMessage | Exception:
+    async def receive(self) -> SessionMessage:
         while True:
             try:
                 line = await self._source.readline()
@@ -46,7 +46,7 @@ class LineReader:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> SessionMessage | Exception:
+    async def __anext__(self) -> SessionMessage:
         try:
             return await self.receive()
         except anyio.EndOfStream:
@@ -69,15 +69,19 @@ class LineWriter:
     async def send(self, item: SessionMessage, /) -> None:
         if self._sink.is_closing():
             raise anyio.BrokenResourceError
-        try:
-            line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
-        except ValueError:  # Half a surrogate pair, which only an escape can carry.
-            line = json.dumps(item.message.model_dump(by_alias=True, exclude_unset=True))
-        self._sink.write(f"{line}\n".encode())
+        self.write(item.message)
         try:
             await self._sink.drain()
         except ConnectionError:
             raise anyio.BrokenResourceError from None
+
+    def write(self, message: types.JSONRPCMessage) -> None:
+        try:
+            line = message.model_dump_json(by_alias=True, exclude_unset=True)
+        except ValueError:  # Half a surrogate pair, which only an escape can carry.
+            line = json.dumps(message.model_dump(by_alias=True, exclude_unset=True))
+        if not self._sink.is_closing():
+            self._sink.write(f"{line}\n".encode())
 
     async def aclose(self) -> None:
         """The stream belongs to whoever opened it."""

@@ -1,20 +1,21 @@
-"""The kernel's end of the control channel. It needs no event loop: a reader thread resolves futures."""
+"""The kernel's end of the control channel. It needs no event loop: a reader thread hands out the replies."""
 
 import asyncio
 import contextlib
 import itertools
 import os
 import threading
-from collections.abc import Mapping
-from concurrent.futures import Future, InvalidStateError
+from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 from typing import Any
 
 from runpyd_runtime import packages
 from runpyd_runtime.api.values import MCPError, Record, error_from
-from runpyd_runtime.permits import active_permit
+from runpyd_runtime.permits import Permit, active_permit
 from runpyd_runtime.supervisor import write_all
 from runpyd_runtime.wire import OUT_OF_MEMORY_STATUS, Frame, Kind, Splitter, WireError, encode
+
+Reply = tuple[Mapping[str, Any], bytes]
 
 
 class Link:
@@ -22,7 +23,7 @@ class Link:
         self.jobs: SimpleQueue[Frame] = SimpleQueue()
         # The threads whose `asyncio.run` is failing, and cancelling its tasks on the way out.
         self.unwinding: set[int] = set()
-        self._pending: dict[int, Future[Any]] = {}
+        self._pending: dict[int, Callable[[Reply], None]] = {}
         self._ids = itertools.count(1)
         self._write_lock = threading.RLock()
         self._output = -1
@@ -48,35 +49,52 @@ class Link:
             write_all(self._output, data)
 
     def call(self, method: str, /, **params: Any) -> Any:
-        future = self._request(method, params)
+        replies: SimpleQueue[Reply] = SimpleQueue()
+        permit = active_permit()
+        number = self._request(method, params, permit, replies.put)
         try:
-            return future.result()
+            return _outcome(*replies.get())
         finally:
-            future.cancel()
+            self._abandon(number, permit)
 
     async def call_async(self, method: str, /, **params: Any) -> Any:
-        return await asyncio.wrap_future(self._request(method, params))
+        loop, permit = asyncio.get_running_loop(), active_permit()
+        waiter: asyncio.Future[Reply] = loop.create_future()
 
-    def _request(self, method: str, params: Mapping[str, Any]) -> Future[Any]:
-        permit = active_permit()
+        def settle(reply: Reply) -> None:
+            if not waiter.done():
+                waiter.set_result(reply)
+
+        def deliver(reply: Reply) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                loop.call_soon_threadsafe(settle, reply)
+
+        number = self._request(method, params, permit, deliver)
+        try:
+            return _outcome(*await waiter)
+        except asyncio.CancelledError:
+            self._abandon(number, permit)
+            raise
+
+    def _request(
+        self, method: str, params: Mapping[str, Any], permit: Permit, deliver: Callable[[Reply], None]
+    ) -> int:
         if permit.revoked:
             raise MCPError("This task or thread belongs to a cell that was stopped, so it can make no calls.")
         number = next(self._ids)
-        future = self._pending[number] = Future()
+        self._pending[number] = deliver
         try:
             self.send(Kind.REQUEST, {"id": number, "method": method, "params": params})
         except WireError as error:
             del self._pending[number]
             raise MCPError(f"Nothing was sent: {error}. Send the data in parts.") from None
+        return number
 
-        def forget(_: object) -> None:
-            self._pending.pop(number, None)
-            # The daemon settles a failed cell's calls itself, so that it learns how they ended.
-            if future.cancelled() and not permit.revoked and threading.get_ident() not in self.unwinding:
-                self.send(Kind.CANCEL, {"id": number})
-
-        future.add_done_callback(forget)
-        return future
+    def _abandon(self, number: int, permit: Permit) -> None:
+        unanswered = self._pending.pop(number, None)
+        # The daemon settles a failed cell's calls itself, so that it learns how they ended.
+        if unanswered and not permit.revoked and threading.get_ident() not in self.unwinding:
+            self.send(Kind.CANCEL, {"id": number})
 
     def _read(self, descriptor: int) -> None:
         splitter = Splitter()
@@ -94,15 +112,19 @@ class Link:
             os._exit(status)  # A kernel that cannot hear is of no use.
 
     def _resolve(self, frame: Frame) -> None:
-        reply = frame.body(Record)
-        if "packages" in reply:
-            packages.use(reply["packages"])
-        if future := self._pending.get(reply["id"]):
-            with contextlib.suppress(InvalidStateError):
-                if "error" in reply:
-                    future.set_exception(error_from(reply["error"]))
-                else:
-                    future.set_result((reply["result"], frame.blob) if frame.blob else reply["result"])
+        body = frame.body(Record)
+        if "packages" in body:
+            packages.use(body["packages"])
+        if deliver := self._pending.pop(body["id"], None):
+            deliver((body, frame.blob))
+
+
+def _outcome(body: Mapping[str, Any], blob: bytes) -> Any:
+    if "error" in body:
+        raise error_from(body["error"])
+    if "long_text" in body:
+        return [Record(value=blob.decode())]
+    return (body["result"], blob) if blob else body["result"]
 
 
 host = Link()

@@ -15,13 +15,14 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from runpyd_runtime.limits import apply_limits
-from runpyd_runtime.wire import CHUNK_SIZE, Frame, Kind, Splitter, WireError, encode
+from runpyd_runtime.wire import CHUNK_SIZE, Frame, Kind, Splitter, WireError, encode, read_header
 
 # Not SIGINT: os.system ignores that one while it waits, and libraries replace its handler.
 INTERRUPT_SIGNAL = signal.SIGUSR2
 CHECKPOINT_PROCESS_NAME = "runpyd-save"
 
-_READ_SIZE = 2**18
+# What a pipe holds. Asking for more would make the C library map new memory for each read.
+_READ_SIZE = 2**16
 # After a small piece of output, let more gather, so that a loop of prints makes few frames.
 _OUTPUT_PAUSE = 0.005
 _SMALL_OUTPUT = 2**14
@@ -71,8 +72,10 @@ class Supervisor:
         self._to_kernel, self._from_kernel = to_kernel, from_kernel
         self._outputs = {stdout: Kind.STDOUT, stderr: Kind.STDERR}
         self._saves = saves
-        self._host_frames, self._kernel_frames = Splitter(), Splitter()
-        self._unsent = bytearray()
+        self._kernel_frames = Splitter()
+        self._from_host, self._unsent = bytearray(), bytearray()
+        # How much of the daemon's current frame has yet to be passed on.
+        self._frame_left = 0
         self._closed: set[int] = set()
         self._cell_running = False
         self._older_processes: set[int] = set()
@@ -111,16 +114,35 @@ class Supervisor:
                 self._reap()
 
     def _read_host(self) -> bool:
+        """Frames are passed on as they arrive, so that a large one costs no time and no memory here."""
         data = os.read(self._host_in, _READ_SIZE)
-        for frame in self._host_frames.feed(data):
-            if frame.kind is Kind.INTERRUPT:
-                self._interrupt()
-                continue
-            if frame.kind in (Kind.RUN, Kind.RESTORE):
-                self._cell_running = True
-                self._older_processes = _processes()
-            self._unsent += frame.to_bytes()
+        buffer = self._from_host
+        buffer += data
+        while buffer:
+            if passed := min(self._frame_left, len(buffer)):
+                self._unsent += buffer[:passed]
+                self._frame_left -= passed
+                del buffer[:passed]
+            elif not self._begin_frame(buffer):
+                break
         return bool(data)
+
+    def _begin_frame(self, buffer: bytearray) -> bool:
+        """False if more must arrive first."""
+        if not (header := read_header(buffer)):
+            return False
+        kind, _, size = header
+        if kind is Kind.INTERRUPT:
+            if len(buffer) < size:
+                return False
+            del buffer[:size]
+            self._interrupt()
+            return True
+        if kind in (Kind.RUN, Kind.RESTORE):
+            self._cell_running = True
+            self._older_processes = _processes()
+        self._frame_left = size
+        return True
 
     def _write_kernel(self) -> None:
         try:

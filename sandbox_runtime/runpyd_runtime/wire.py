@@ -22,6 +22,8 @@ OUT_OF_MEMORY_STATUS = 251
 _MARKER = b"\xf5R"
 _HEADER = struct.Struct(">2sBII")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPED_SURROGATE = re.compile(rb"\\u[dD]")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class Kind(IntEnum):
@@ -63,7 +65,7 @@ class Frame(NamedTuple):
         """The JSON object. Half a surrogate pair becomes U+FFFD, since no transport can carry it further."""
         try:
             text = self.text.decode()
-            if "\\ud" in text or "\\uD" in text:
+            if _ESCAPED_SURROGATE.search(self.text):
                 text = _SURROGATE.sub("\ufffd", json.dumps(json.loads(text), ensure_ascii=False))
             body = json.loads(text, object_hook=object_hook)
         except (ValueError, RecursionError) as error:
@@ -73,11 +75,20 @@ class Frame(NamedTuple):
         return body
 
 
-def encode(kind: Kind, body: Mapping[str, Any] | None = None, blob: bytes = b"") -> bytes:
+def plain_json(value: object) -> bytes:
     try:
-        text = json.dumps(body or {}, ensure_ascii=False, separators=(",", ":")).encode()
+        return _ENCODER.encode(value).encode()
     except UnicodeEncodeError:
-        text = json.dumps(body, separators=(",", ":")).encode()
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def encode(
+    kind: Kind,
+    body: Mapping[str, Any] | None = None,
+    blob: bytes = b"",
+    to_json: Callable[[object], bytes] = plain_json,
+) -> bytes:
+    text = to_json(body or {})
     _check_size(len(text) + len(blob))
     return Frame(kind, text, blob).to_bytes()
 
@@ -85,6 +96,17 @@ def encode(kind: Kind, body: Mapping[str, Any] | None = None, blob: bytes = b"")
 def _check_size(size: int) -> None:
     if size > MAX_FRAME:
         raise WireError(f"a message of {size / 2**20:.0f} MiB is over the limit of {MAX_FRAME // 2**20} MiB")
+
+
+def read_header(buffer: bytearray) -> tuple[Kind, int, int] | None:
+    """The kind of the frame that the buffer starts with, and where its text and its blob end."""
+    if len(buffer) < _HEADER.size:
+        return None
+    marker, number, text_size, blob_size = _HEADER.unpack_from(buffer)
+    if marker != _MARKER or number not in _KINDS:
+        raise WireError("the control channel holds bytes that are not a frame")
+    _check_size(text_size + blob_size)
+    return _KINDS[number], _HEADER.size + text_size, _HEADER.size + text_size + blob_size
 
 
 class Splitter:
@@ -97,19 +119,12 @@ class Splitter:
         buffer = self._buffer
         buffer += data
         frames = []
-        while len(buffer) >= _HEADER.size:
-            marker, number, text_size, blob_size = _HEADER.unpack_from(buffer)
-            if marker != _MARKER or number not in _KINDS:
-                raise WireError("the control channel holds bytes that are not a frame")
-            _check_size(text_size + blob_size)
-            middle = _HEADER.size + text_size
-            end = middle + blob_size
+        while header := read_header(buffer):
+            kind, middle, end = header
             if len(buffer) < end:
                 break
             with memoryview(buffer) as view:
-                frames.append(
-                    Frame(_KINDS[number], bytes(view[_HEADER.size : middle]), bytes(view[middle:end]))
-                )
+                frames.append(Frame(kind, bytes(view[_HEADER.size : middle]), bytes(view[middle:end])))
             del buffer[:end]
         return frames
 

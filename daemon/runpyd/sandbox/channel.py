@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from runpyd.compact_json import compact_json
 from runpyd.sandbox.backend import Backend, SandboxError, SandboxProcess
 from runpyd.sandbox.packages.target import Target
 from runpyd.settings import Settings
@@ -73,11 +74,11 @@ class Sandbox:
         # A reply brings a change too, so that the cell which installs a package can import it.
         if (sets and kind in (Kind.RUN, Kind.RESTORE)) or (kind is Kind.REPLY and sets != self._sets_told):
             names = [sets[project] for project in sorted(sets, reverse=True)]
-            data = wire.encode(kind, {**(body or {}), "packages": names}, blob)
+            data = wire.encode(kind, {**(body or {}), "packages": names}, blob, compact_json)
             self.sets_used.update(names)
             self._sets_told = dict(sets)
         else:
-            data = wire.encode(kind, body, blob)
+            data = wire.encode(kind, body, blob, compact_json)
         await self._write(data)
 
     async def destroy(self) -> None:

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import functools
-import json
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from runpyd.compact_json import compact_json
 from runpyd.errors import RunpydError
 from runpyd.policy import PolicyError
 from runpyd.sessions.gate import Gate, UnansweredError
@@ -141,7 +141,7 @@ class Broker:
 
         try:
             if tool.writes:
-                await self._journal.record_call(self._run_id, call)
+                await self._journal.record_intent(self._run_id, call)
             with speaking_of(source.entry.name):
                 envelope = await source.connection.call(
                     tool.name, arguments, source.entry.call_timeout, on_sending
@@ -170,4 +170,4 @@ class Broker:
 
 def _size(value: object) -> int:
     """As compact JSON in UTF-8."""
-    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"))
+    return len(compact_json(value))

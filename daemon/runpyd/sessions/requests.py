@@ -1,6 +1,7 @@
 """Answers a kernel's requests. They are untrusted: each is bounded, and checked against its handler's types."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import logging
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_PENDING_CALLS = 10_000
 MAX_PENDING_BYTES = 256 * MIB
+_LONG_TEXT = 2**16
 
 Handler = Callable[..., Awaitable[Any]]
 Handlers = Mapping[str, Handler]
@@ -81,9 +83,8 @@ class Requests:
             if not handler:
                 raise RunpydError("That request is not allowed now.")
             _check(handler, params)
-            answer = await handler(**params)
-            result, blob = answer if isinstance(answer, WithBlob) else (answer, b"")
-            await self._sandbox.send(Kind.REPLY, {"id": number, "result": result}, blob)
+            body, blob = _reply(await handler(**params))
+            await self._sandbox.send(Kind.REPLY, {"id": number, **body}, blob)
         except WireError as error:
             await self._refuse(
                 number, RunpydError(f"The call ran, but its result cannot be passed on: {error}.")
@@ -100,6 +101,17 @@ class Requests:
             "message": self._redactor.redact(str(error))[:MIB],
         }
         await self._sandbox.send(Kind.REPLY, {"id": number, "error": description})
+
+
+def _reply(answer: Any) -> tuple[dict[str, Any], bytes]:
+    match answer:
+        case WithBlob(result, blob):
+            return {"result": result}, blob
+        # The usual large result. As a blob it needs no escaping here, and no parsing there.
+        case [{"value": str(text), **others}] if len(text) > _LONG_TEXT and not others:
+            with contextlib.suppress(UnicodeEncodeError):
+                return {"long_text": True}, text.encode()
+    return {"result": answer}, b""
 
 
 def _check(handler: Handler, params: Mapping[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from runpyd.redaction import Redactor
@@ -14,6 +14,7 @@ from runpyd.store.sessions import DAY, SessionRecord
 MAX_RUNS = 20_000
 MAX_CALLS = 500_000
 MAX_CODE_CHARACTERS = 16_000
+_GATHERING_SECONDS = 0.05
 
 Outcome = Literal["done", "failed", "unknown"]
 Decision = Literal["allowed", "approved", "denied", "unanswered"]
@@ -34,10 +35,18 @@ class CallRecord:
     result_bytes: int | None = None
 
 
+_COLUMNS = [field.name for field in fields(CallRecord)]
+_INSERT_CALL = (
+    f"INSERT OR REPLACE INTO calls (run_id, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
+)
+
+
 class Journal:
     def __init__(self, database: Database, settings: Settings, redactor: Redactor) -> None:
         self._database, self._settings, self._redactor = database, settings, redactor
         self._ids = itertools.count(1)
+        self._gathered: dict[int, list[tuple[Any, ...]]] = {}
+        self._timer: asyncio.TimerHandle | None = None
 
     async def open(self) -> None:
         await self._database.execute("UPDATE runs SET status = 'lost' WHERE status = 'running'")
@@ -75,15 +84,37 @@ class Journal:
     ) -> "asyncio.Future[int]":
         """`output` is already redacted and short. `shown_bytes` is the size of the text that the client got."""
         sql = "UPDATE runs SET status = ?, duration_ms = ?, output_bytes = ?, output = ?, shown_bytes = ? WHERE id = ?"
+        if run_id in self._gathered:
+            self._store_calls(run_id)
         return self._database.execute(sql, status, duration_ms, output_bytes, output, shown_bytes, run_id)
 
-    def record_call(self, run_id: int, call: CallRecord) -> "asyncio.Future[int]":
-        columns = vars(call)
-        sql = f"INSERT OR REPLACE INTO calls (run_id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
-        return self._database.execute(sql, run_id, *columns.values())
+    def record_call(self, run_id: int, call: CallRecord) -> None:
+        """A write is stored at once. Reads gather for a moment, since a transaction for each would slow a loop."""
+        self._gathered.setdefault(run_id, []).append((run_id, *vars(call).values()))
+        if call.writes:
+            self._store_calls(run_id)
+        elif not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self.flush)
+
+    async def record_intent(self, run_id: int, call: CallRecord) -> None:
+        """Returns once a write that is about to be sent is on disk."""
+        self._gathered.setdefault(run_id, []).append((run_id, *vars(call).values()))
+        await self._store_calls(run_id)
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        for run_id in list(self._gathered):
+            self._store_calls(run_id)
+
+    def _store_calls(self, run_id: int) -> "asyncio.Future[object]":
+        calls = self._gathered.pop(run_id)
+        return self._database.run(lambda db: db.conn.executemany(_INSERT_CALL, calls).rowcount)
 
     async def runs(self, limit: int = 1, **wanted: Any) -> list[dict[str, Any]]:
         """The newest runs whose columns have these values, oldest first, each with its calls."""
+        self.flush()
         conditions = "".join(f" AND {column} = ?" for column in wanted)
 
         def work(db: Db) -> list[dict[str, Any]]:
@@ -100,6 +131,7 @@ class Journal:
 
     async def summaries(self, limit: int) -> list[dict[str, Any]]:
         """The newest runs, oldest first, with the first line of their code and the number of their calls."""
+        self.flush()
         found = await self._database.query(
             """SELECT id, project, session, client, substr(ltrim(code, char(10, 13, 32)), 1, 200) AS code, status,
             started_at, duration_ms, output_bytes, shown_bytes,

@@ -24,6 +24,7 @@ from runpyd.upstream.elicitation import CAPABILITY, Elicitations
 from runpyd.upstream.errors import OutcomeUnknownError, UpstreamError
 from runpyd.upstream.remote import NotDeliveredError, Remote
 from runpyd.upstream.resources import METHODS
+from runpyd.upstream.shortcut import Shortcut
 from runpyd.upstream.spec import RemoteSpec, StdioSpec
 from runpyd.upstream.stdio import stdio_transport
 
@@ -36,8 +37,12 @@ async def _keep_envelope(
     message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]
 ) -> dict[str, Any]:
     """Take results as they came, and show the SDK a stand-in: it rejects a whole result for one odd part."""
-    result = await call_next(message)
     envelopes = _envelopes.get(None)
+    if envelopes and envelopes[-1].get("resultType") == "input_required":
+        return (
+            envelopes.pop()
+        )  # From the shortcut. The SDK goes on from there, and the call is not sent twice.
+    result = await call_next(message)
     if envelopes is None or message.method not in ("tools/call", "tools/list", *METHODS):
         return result
     if result.get("resultType") == "input_required":
@@ -87,6 +92,7 @@ class UpstreamClient:
         # Resolves once nothing more is awaited from the server: later than `ended` if it was retired.
         self.drained: asyncio.Future[None] = loop.create_future()
         self._requests = 0
+        self._shortcut: Shortcut | None = None
         self._elicitations = Elicitations()
         self._ready: asyncio.Future[mcp.Client] = loop.create_future()
         self._state, self._root, self._legacy = state, root, legacy
@@ -153,10 +159,17 @@ class UpstreamClient:
             params = types.PaginatedRequestParams(cursor=str(cursor))
 
     async def call_tool(self, name: str, arguments: dict[str, Any], seconds: float | None) -> dict[str, Any]:
+        async def send(client: mcp.Client) -> None:
+            if self._shortcut:
+                _envelopes.get().append(envelope := await self._shortcut.call_tool(name, arguments))
+                if envelope.get("resultType") != "input_required":
+                    return
+            await client.call_tool(name, arguments)
+
         self.calls_in_flight += 1
         try:
             with self._elicitations.during_call():
-                return await self._request(seconds, lambda client: client.call_tool(name, arguments))
+                return await self._request(seconds, send)
         except MCPError as error:
             raise UpstreamError(f"answered with an error: {self._shown(error)} (code {error.code})") from None
         finally:
@@ -217,7 +230,7 @@ class UpstreamClient:
     def _new_client(self) -> mcp.Client:
         transport: Any
         if isinstance(self.spec, StdioSpec):
-            transport = stdio_transport(self.spec, self._state, self.stderr, self.end)
+            transport = stdio_transport(self.spec, self._state, self.stderr, self._set_shortcut, self.end)
         else:
             assert self.remote
             transport = self.remote.transport(self._end_if_ready)
@@ -234,6 +247,9 @@ class UpstreamClient:
             validate_tool_results=False,
             cache=None,
         )
+
+    def _set_shortcut(self, shortcut: Shortcut) -> None:
+        self._shortcut = shortcut
 
     async def _serve(self, client: mcp.Client) -> None:
         tools = client.server_capabilities.tools

@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator, Callable
 
 import anyio
 
-from runpyd.jsonlines import MAX_MESSAGE, LineReader, LineWriter
+from runpyd.jsonlines import MAX_MESSAGE
 from runpyd.state import UPSTREAM_MARKER, StateDir
 from runpyd.tail import Tail
 from runpyd.tasks import finishes_within
 from runpyd.upstream.errors import UpstreamError
 from runpyd.upstream.processes import ProcessTree
+from runpyd.upstream.shortcut import Shortcut, ShortcutReader
 from runpyd.upstream.spec import StdioSpec
 
 # How long a server gets to exit by itself once its stdin is closed.
@@ -34,8 +35,12 @@ class _Protocol(asyncio.subprocess.SubprocessStreamProtocol):
 
 @contextlib.asynccontextmanager
 async def stdio_transport(
-    spec: StdioSpec, state: StateDir, stderr: Tail, on_end: Callable[[str], None]
-) -> AsyncIterator[tuple[LineReader, LineWriter]]:
+    spec: StdioSpec,
+    state: StateDir,
+    stderr: Tail,
+    on_start: Callable[[Shortcut], None],
+    on_end: Callable[[str], None],
+) -> AsyncIterator[tuple[ShortcutReader, Shortcut]]:
     tree = ProcessTree.new(state)
     try:
         transport, protocol = await asyncio.get_running_loop().subprocess_exec(
@@ -69,9 +74,11 @@ async def stdio_transport(
         asyncio.get_running_loop().call_later(0.5, on_end, reason)
 
     collector, watcher = asyncio.create_task(collect_stderr()), asyncio.create_task(watch())
+    on_start(shortcut := Shortcut(stdin))
     try:
-        yield LineReader(stdout, stderr.add, on_stdout_end), LineWriter(stdin)
+        yield ShortcutReader(stdout, shortcut, stderr.add, on_stdout_end), shortcut
     finally:
+        shortcut.close()
         with anyio.CancelScope(shield=True):
             family = await asyncio.to_thread(tree.members)
             stdin.close()
