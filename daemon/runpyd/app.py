@@ -27,6 +27,7 @@ from runpyd.server.http import MCP_PATH, http_app
 from runpyd.server.local import LocalServer
 from runpyd.server.parts import Parts
 from runpyd.sessions.approvals import Approvals
+from runpyd.sessions.fairness import Fairness
 from runpyd.sessions.manager import Sessions
 from runpyd.sessions.services import Services
 from runpyd.settings import Settings, config_file
@@ -127,6 +128,7 @@ async def _start_services(
         policies=Policies(config_file(os.environ)),
         approvals=Approvals(redactor),
         redactor=redactor,
+        fairness=Fairness(),
         toolbox=Toolbox(settings, discovery, redactor, provisioner.packages, pool),
     )
     stack.callback(services.journal.flush)

@@ -90,6 +90,9 @@ class Colour(BaseModel):
 
 
 def ask_colour() -> Elicit[Colour]:
+    if ledger := os.environ.get("LEDGER"):
+        with open(ledger, "a") as file:
+            file.write("round\n")
     return Elicit("Which colour?", Colour)
 
 

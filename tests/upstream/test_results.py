@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runpyd.upstream.results import unwrap
+from tests.support.daemon import python_server
 from tests.support.strategies import json_objects, json_values, seeded
 
 IMAGE = {"type": "image", "data": "AAEC", "mimeType": "image/png"}
@@ -95,3 +96,23 @@ def test_an_image_comes_back_as_an_image_block(shim):
     )
     assert mixed.images == [IMAGE]
     assert mixed.text.startswith("[{'a': 1}, <Image")
+
+
+@pytest.mark.parametrize(("sent", "received"), [('é\n"😀', 'é\n"😀'), ("a\ud83d", "a\ufffd")])
+def test_a_long_text_arrives_whole(shim, sent, received):
+    arguments = {"literal": json.dumps(sent), "times": 100_000}
+    shim.ok(f"expected = {received!r} * 100_000")
+    assert shim.value(f"await mcp_odd.get_text({arguments}) == expected")
+    assert shim.value(f"runtime.call_tool_sync('odd', 'get_text', {arguments}) == expected")
+
+
+def test_a_memory_that_looks_like_a_long_result_stays_as_it_is(shim):
+    shim.ok("saved = [{'value': 'x' * 100_000}]\nsave_memory('lookalike', saved)")
+    assert shim.value("load_memory('lookalike') == saved and delete_memory('lookalike')")
+
+
+def test_a_call_that_a_server_answers_with_a_question_is_sent_again_only_with_the_answer(daemon):
+    ledger = daemon.folder / "ledger"
+    daemon.configure(demo=python_server("demo", LEDGER=str(ledger)))
+    assert daemon.shim().value("await mcp_demo.get_answer()") == "decline"
+    assert ledger.read_text().split() == ["round", "round"]

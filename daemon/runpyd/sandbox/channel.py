@@ -97,8 +97,8 @@ class Sandbox:
             while data := await self._process.read():
                 for frame in splitter.feed(data):
                     await self.listener(frame)
-                # Buffered reads never suspend, and a flood must not starve the other sessions.
-                await asyncio.sleep(0)
+                    # Buffered reads never suspend, and a flood must not starve the other sessions.
+                    await asyncio.sleep(0)
         except WireError as error:
             self._end(str(error))
         except Exception:

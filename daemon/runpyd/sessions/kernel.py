@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from runpyd.errors import RunpydError
-from runpyd.redaction import Redactor
 from runpyd.sandbox.channel import Sandbox
 from runpyd.sessions.checkpoints import Checkpointer
 from runpyd.sessions.requests import Handlers, Requests
 from runpyd.sessions.run import Run
+from runpyd.sessions.services import Services
 from runpyd.settings import MIB
 from runpyd.tasks import Tasks, finishes_within
 from runpyd_runtime.wire import OUT_OF_MEMORY_STATUS, Frame, Kind, WireError
@@ -26,17 +26,15 @@ class KernelDiedError(RunpydError):
 
 
 class Kernel:
-    def __init__(
-        self, sandbox: Sandbox, checkpointer: Checkpointer, memory_limit: int, redactor: Redactor
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, checkpointer: Checkpointer, services: Services) -> None:
         self.sandbox, self.checkpointer = sandbox, checkpointer
-        self.requests = Requests(sandbox, redactor)
+        self.requests = Requests(sandbox, services.redactor)
         # Resolves with the cause of death, as a sentence.
         self.died: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.lost_from_outside = False
         # The digests that the next cell must know. They are sent only when the mapping is another one.
         self.skills: Mapping[str, str] = {}
-        self._memory_limit = memory_limit
+        self._memory_limit, self._fairness = services.settings.memory, services.fairness
         self._run: Run | None = None
         self._done: asyncio.Future[dict[str, Any]] | None = None
         self._servers: object = None
@@ -123,6 +121,8 @@ class Kernel:
         return done.result()
 
     async def _receive(self, frame: Frame) -> None:
+        if self._run and frame.kind is not Kind.DONE:
+            await self._fairness.give_way(self._run)
         match frame.kind:
             case Kind.STDOUT | Kind.STDERR:
                 if self._run:

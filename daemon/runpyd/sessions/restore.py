@@ -56,7 +56,7 @@ async def start_kernel(services: Services, record: SessionRecord, run: Run) -> t
         stored = await services.session_store.digests(record.id) if record.cells else set()
         sandbox = await services.pool.acquire(run.note, record.project)
         checkpointer = Checkpointer(services.session_store, record, sandbox, stored)
-        kernel = Kernel(sandbox, checkpointer, services.settings.memory, services.redactor)
+        kernel = Kernel(sandbox, checkpointer, services)
         if not record.checkpoint_root or len(skip) == _ATTEMPTS - 1:
             cause = "it would not load" if skip else "no checkpoint was kept"
             notice = _notice(record, [], dict.fromkeys(record.names, cause), restored=False)

@@ -7,6 +7,7 @@ from runpyd.redaction import Redactor
 from runpyd.sandbox.packages.manager import Packages
 from runpyd.sandbox.pool import Pool
 from runpyd.sessions.approvals import Approvals
+from runpyd.sessions.fairness import Fairness
 from runpyd.settings import Settings
 from runpyd.store.journal import Journal
 from runpyd.store.memory import MemoryStore
@@ -34,3 +35,4 @@ class Services:
     approvals: Approvals
     redactor: Redactor
     toolbox: Toolbox
+    fairness: Fairness

@@ -124,6 +124,7 @@ class Session:
         run = Run(request, caller, settings.background_timeout if request.background else request.timeout)
         self._mention_uncollected(replacing=request.background)
         self._runs.add(run)
+        self._services.fairness.enter(run)
         self._tasks.spawn(self._execute(run))
         if request.background:
             self._background = run
