@@ -1,6 +1,7 @@
 """pandas, matplotlib and Pillow from the real index, within the default limits."""
 
 import base64
+import shlex
 import struct
 
 import pytest
@@ -102,6 +103,12 @@ def check_saving_to_the_project(daemon, shim):
     assert starts == {"sales.png": b"\x89PNG", "sales.svg": b"<?xm", "dot.gif": b"GIF8"}
 
 
+def check_the_manuals_first_chart(daemon):
+    line = examples("docs/packages.md", "sh")[0].splitlines()[1]
+    daemon.cli(*shlex.split(line, comments=True)[1:])
+    assert (daemon.project / "image-1.png").read_bytes().startswith(b"\x89PNG")
+
+
 # One test, since each backend compiles these packages for many seconds.
 @pytest.mark.timeout(600)
 def test_todos_are_grouped_and_charted_on_bubblewrap_and_then_in_a_container(new_daemon, backend_env):
@@ -119,6 +126,7 @@ def test_todos_are_grouped_and_charted_on_bubblewrap_and_then_in_a_container(new
     shim = daemon.shim("--session", "report")
     check_the_ways_to_show(shim)
     check_shrinking(shim)
+    check_the_manuals_first_chart(daemon)
     check_saving_to_the_project(daemon, shim)
 
     daemon.cli("stop")
