@@ -1,5 +1,6 @@
 """Queues, background runs, the journal and limits."""
 
+import concurrent.futures
 import json
 
 import psutil
@@ -175,7 +176,7 @@ def test_printing_a_gigabyte_leaves_the_daemon_flat_and_others_unharmed(new_daem
     flood = flooder.begin(
         "line = 'x' * 2**20\nprint('head')\nfor _ in range(1024): print(line)\nprint('tail')", timeout=120
     )
-    while not flood.answer.done():
+    while not concurrent.futures.wait([flood.answer], timeout=0.02).done:
         assert bystander.value("kept") == 1
         peak = max(peak, process.memory_info().rss)
     result = flood.result()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from runpyd.policy import Policy, PolicyError
+from runpyd.policy import Policy, PolicyError, Rulebook
 from runpyd.sessions.approvals import Approval, Grant, Subject
 from runpyd.sessions.questions import Question
 from runpyd.sessions.run import Run
@@ -47,8 +47,9 @@ class Gate:
         self, source: Source, tool: Tool, arguments: dict[str, Any]
     ) -> Literal["allowed", "approved"]:
         """Raises PolicyError if the call may not be sent."""
-        rule = self.check(source, tool)
-        if self._calls >= (limit := self._policy.rules().max_calls):
+        rules = self._policy.rules()
+        rule = _rule_that_asks(rules, source, tool)
+        if self._calls >= (limit := rules.max_calls):
             raise PolicyError(
                 f"This run has made {limit:,} calls, which is the limit (max_calls in [policy])."
             )
@@ -70,15 +71,7 @@ class Gate:
 
     def check(self, source: Source, tool: Tool) -> str | None:
         """Raises if the tool is denied. Returns the rule by which it needs approval, if it does."""
-        name = source.entry.name
-        action, rule = self._policy.rules().judge(
-            (name, source.alias), (tool.name, tool.alias), tool.writes, source.entry.built_in
-        )
-        if action == "deny":
-            raise PolicyError(
-                f"{name}/{tool.name} is denied by the rule {rule}. Only the user can change that."
-            )
-        return rule if action == "ask" else None
+        return _rule_that_asks(self._policy.rules(), source, tool)
 
     async def relay_question(
         self, server: str, message: str, schema: Mapping[str, Any]
@@ -154,6 +147,16 @@ class Gate:
             return approval.answer.result()
         self._nobody_answers, line.unanswered = True, approval
         return None
+
+
+def _rule_that_asks(rules: Rulebook, source: Source, tool: Tool) -> str | None:
+    name = source.entry.name
+    action, rule = rules.judge(
+        (name, source.alias), (tool.name, tool.alias), tool.writes, source.entry.built_in
+    )
+    if action == "deny":
+        raise PolicyError(f"{name}/{tool.name} is denied by the rule {rule}. Only the user can change that.")
+    return rule if action == "ask" else None
 
 
 def _deeper_than(levels: int, value: object) -> bool:
