@@ -294,3 +294,17 @@ def test_servers_that_are_filed_under_the_home_folder_stay(machine):
     file = write(machine.home / ".claude.json", {"projects": local})
     assert "stay in the editor" in connect(machine, "claude-code", move=True).notices[0]
     assert data(file)["projects"] == local
+
+
+@pytest.mark.parametrize("move", [False, True])
+def test_the_replaced_bridge_stays_and_is_named(machine, move):
+    bridge = {"command": "uvx", "args": ["mcp-server-code-execution-mode", "run"]}
+    servers = {"old": bridge, "off": bridge | {"disabled": True}, "time": {"command": "srv"}}
+    projects = {str(machine.project): {"mcpServers": {"local": bridge}}}
+    file = write(machine.home / ".claude.json", {"mcpServers": servers, "projects": projects})
+    advice = "runs mcp-server-code-execution-mode, so the editor has two run_python tools."
+    advice += f" Delete that entry from {file}."
+    for _ in ("new", "already registered"):
+        notices = [each for each in connect(machine, "claude-code", move).notices if "run_python" in each]
+        assert notices == [f"'old' {advice}", f"'local' for {machine.project} {advice}"]
+    assert data(file)["mcpServers"]["old"] == bridge

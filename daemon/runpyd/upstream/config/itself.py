@@ -12,7 +12,7 @@ from runpyd.settings import Settings
 from runpyd.upstream.config.command_line import loose_words, steps
 from runpyd.upstream.config.definition import Command, Endpoint
 
-_BRIDGE = "mcp-server-code-execution-mode"
+BRIDGE = "mcp-server-code-execution-mode"
 _ENTRY_SCRIPTS = ("main.py", "__main__.py")
 _LONGEST_LINE = 4096
 
@@ -21,7 +21,7 @@ _LONGEST_LINE = 4096
 class Itself:
     hosts: tuple[str, ...]
     port: int
-    programs: tuple[str, ...] = ("runpyd", _BRIDGE, f"{_BRIDGE}.py")
+    programs: tuple[str, ...] = ("runpyd", BRIDGE, f"{BRIDGE}.py")
 
     @classmethod
     def of(cls, settings: Settings, port: int | None = None) -> "Itself":

@@ -15,10 +15,10 @@ from runpyd.state import write_atomically
 from runpyd.upstream.config.clients import GENERIC, MACOS, Client, locate
 from runpyd.upstream.config.config_file import ConfigFile
 from runpyd.upstream.config.declarations import Declaration, Level, server_tables
-from runpyd.upstream.config.definition import define
+from runpyd.upstream.config.definition import define, is_switched_off
 from runpyd.upstream.config.documents import table_at
 from runpyd.upstream.config.inputs import ConfigError, Inputs
-from runpyd.upstream.config.itself import Itself
+from runpyd.upstream.config.itself import BRIDGE, Itself
 from runpyd.upstream.config.precedence import choose
 from runpyd.upstream.config.scan import Candidate, Scan
 from runpyd.upstream.config.shim_entry import is_temporary_install, shim_entry
@@ -72,6 +72,7 @@ class Registration:
         if entry != existing:
             editor.put(keys, name or ENTRY_NAME, entry)
         self._note_obstacles(name or ENTRY_NAME)
+        self._note_old_bridge()
         outcome.changed = editor.changed
         if outcome.changed and not dry_run:
             had_kept = self._kept.existed
@@ -128,14 +129,17 @@ class Registration:
         return file.table(self._main_table(file))
 
     def _own_entries(self, file: ConfigFile) -> Iterator[str]:
-        for name, fields in self._servers(file).items():
+        return (each.name for each in self._leading_to(self._itself, file, self._main_table(file)))
+
+    def _leading_to(self, itself: Itself, file: ConfigFile, keys: tuple[str, ...]) -> Iterator[Declaration]:
+        for name, fields in file.table(keys).items():
             path = file.path
             declaration = Declaration(
-                name, fields, self._client, Level.EDITOR, path, None, path.parent, (), {}
+                name, fields, self._client, Level.EDITOR, path, None, path.parent, keys, {}
             )
             with contextlib.suppress(ConfigError):
-                if self._itself.is_target(define(declaration).target):
-                    yield name
+                if itself.is_target(define(declaration).target):
+                    yield declaration
 
     def _project_tables(self, file: ConfigFile) -> list[tuple[str, ...]]:
         folders = file.table(["projects"]) if self._client.has_project_tables else {}
@@ -240,6 +244,18 @@ class Registration:
                 "This copy of runpyd lives in a cache that may be cleared. Install it with `uv tool install` "
                 "or `pipx install`, and connect again if the editor stops finding it."
             )
+
+    def _note_old_bridge(self) -> None:
+        editor, either = self._editor, Itself.of(self._settings)
+        for keys in (self._main_table(editor), *self._project_tables(editor)):
+            own = {each.name for each in self._leading_to(self._itself, editor, keys)}
+            place = f" for {keys[1]}" if len(keys) > 1 else ""
+            self._outcome.notices += [
+                f"{each.name!r}{place} runs {BRIDGE}, so the editor has two run_python tools. "
+                f"Delete that entry from {editor.path}."
+                for each in self._leading_to(either, editor, keys)
+                if not (each.name in own or is_switched_off(each))
+            ]
 
     def _state(self) -> dict[str, Any]:
         return {
