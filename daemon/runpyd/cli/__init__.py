@@ -54,8 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int | None = arguments.run(arguments)
         sys.stdout.flush()
     except RunpydError as error:
-        print(f"runpyd: {error}", file=sys.stderr)
-        return 1
+        return _fail(str(error))
     except BrokenPipeError:
         # The reader (`| head`) has had enough. Keep the interpreter from flushing into the pipe again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -63,6 +62,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return status or 0
+
+
+def _fail(message: str) -> int:
+    from runpyd.cli.common import warn  # `--help` does without it.
+
+    warn(message)
+    return 1
 
 
 def build_parser(chosen: str | None) -> argparse.ArgumentParser:

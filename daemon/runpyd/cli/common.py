@@ -2,8 +2,9 @@
 
 import argparse
 import json
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from runpyd import launcher
@@ -37,6 +38,24 @@ def print_json(value: Any) -> None:
 def printable(value: object) -> str:
     """Text that cannot steer the terminal: names and messages come from sandboxes, servers and projects."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def warn(text: str) -> None:
+    """Further lines are indented, so that none that is quoted can pass for runpyd's own."""
+    print("runpyd:", "\n  ".join(map(printable, text.splitlines())), file=sys.stderr)
+
+
+def warn_of_unindexed(reasons: Mapping[str, str]) -> None:
+    for name, reason in reasons.items():
+        warn(f"Server {name!r} is not indexed, and was left out. It {reason}")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -2,11 +2,10 @@
 
 import argparse
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
-from runpyd.cli.common import add_project_flag, ask_daemon, describe_caller, printable
+from runpyd.cli.common import add_project_flag, ask_daemon, counted, describe_caller, warn
 from runpyd.errors import RunpydError
 from runpyd.wrappers.folder import is_generated, write_tree
 
@@ -30,18 +29,18 @@ def _generate(arguments: argparse.Namespace) -> int:
     caller = describe_caller(arguments.project, kind="generate")
     known = ask_daemon("wrappers.outlines", servers.append, caller=caller, servers=arguments.server)
     if known["unusable"] and not arguments.server:
-        _say(f"Left out: {', '.join(known['unusable'])}. `runpyd servers` says why.")
+        warn(f"Left out: {', '.join(known['unusable'])}. `runpyd servers` says why.")
     if not servers:
         raise RunpydError("There is no server to write wrappers for. See `runpyd servers`.")
     for server in servers:
         if "problem" in server:
-            _say(f"No wrappers were written for {server['server']!r}. {server['problem']}")
+            warn(f"No wrappers were written for {server['server']!r}. {server['problem']}")
     if not (listed := [server for server in servers if "tools" in server]):
         return 1
     removed = write_tree(root, _files(root, listed), None if arguments.server else known["packages"])
     tools = sum(len(server["tools"]) for server in listed)
-    stale = f", and removed {_count(removed, 'stale file')}" if removed else ""
-    print(f"Wrote {_count(tools, 'tool')} of {_count(len(listed), 'server')} to {root}{stale}.")
+    stale = f", and removed {counted(removed, 'stale file')}" if removed else ""
+    print(f"Wrote {counted(tools, 'tool')} of {counted(len(listed), 'server')} to {root}{stale}.")
     return int(len(listed) < len(servers))
 
 
@@ -59,11 +58,3 @@ def _may_become_a_package(root: Path) -> bool:
     """An `__init__.py` would change how the user's own files in the folder are imported."""
     in_use = os.path.isdir(root) and os.access(root, os.R_OK) and os.listdir(root)
     return is_generated(root / "__init__.py") if in_use else root.resolve().name.isidentifier()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _say(message: str) -> None:
-    print("runpyd:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)

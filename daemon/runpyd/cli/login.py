@@ -1,15 +1,11 @@
 """`runpyd login` and `runpyd logout`."""
 
 import argparse
-import os
-import sys
-import threading
-import webbrowser
 from typing import Any
 
-from runpyd.cli.common import add_project_flag, ask_daemon, describe_caller, printable
+from runpyd.cli.browser import has_browser, open_in_browser
+from runpyd.cli.common import add_project_flag, ask_daemon, counted, describe_caller, printable
 from runpyd.cli.login_callback import CallbackListener
-from runpyd.errors import RunpydError
 
 # The daemon forgets a login after half an hour.
 _LONGEST_WAIT_SECONDS = 1800
@@ -49,12 +45,11 @@ def _login(arguments: argparse.Namespace) -> None:
             "A browser on another machine ends on a page that does not load. Paste that page's address here.",
             flush=True,
         )
-        if not arguments.no_browser and _has_browser():
-            # Some browsers return only when they are closed.
-            threading.Thread(target=webbrowser.open, args=[request["url"]], daemon=True).start()
+        if not arguments.no_browser and has_browser():
+            open_in_browser(request["url"])
         callback = listener.wait(request["state"], arguments.timeout)
     tools = _ask("login.finish", arguments, state=request["state"], callback=callback)["tools"]
-    print(f"Signed in to {server['name']!r}, which offers {tools} tool{'' if tools == 1 else 's'}.")
+    print(f"Signed in to {server['name']!r}, which offers {counted(tools, 'tool')}.")
 
 
 def _logout(arguments: argparse.Namespace) -> None:
@@ -71,12 +66,4 @@ def _logout(arguments: argparse.Namespace) -> None:
 
 
 def _ask(op: str, arguments: argparse.Namespace, **params: Any) -> Any:
-    try:
-        return ask_daemon(op, caller=describe_caller(arguments.project), server=arguments.server, **params)
-    except RunpydError as error:
-        raise RunpydError(printable(error)) from None
-
-
-def _has_browser() -> bool:
-    """Without a display, Python would start a text browser on top of the prompt."""
-    return sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
+    return ask_daemon(op, caller=describe_caller(arguments.project), server=arguments.server, **params)

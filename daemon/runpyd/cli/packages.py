@@ -6,7 +6,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from runpyd.cli.common import add_json_flag, ask_daemon, describe_caller, print_json, print_table, printable
+from runpyd.cli.common import (
+    add_json_flag,
+    ask_daemon,
+    describe_caller,
+    print_json,
+    print_table,
+    printable,
+    printable_lines,
+    warn,
+)
 from runpyd.errors import RunpydError
 
 
@@ -81,7 +90,7 @@ def _list(arguments: argparse.Namespace) -> None:
     else:
         print("No packages. Add some with `runpyd packages add pandas matplotlib`.")
     if listing["problem"]:
-        print(f"runpyd: {_printable_lines(listing['problem'])}", file=sys.stderr)
+        warn(listing["problem"])
 
 
 def _add(arguments: argparse.Namespace) -> None:
@@ -114,7 +123,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _freeze(arguments: argparse.Namespace) -> None:
-    print(_printable_lines(_ask("packages.freeze", arguments)), end="")
+    print(printable_lines(_ask("packages.freeze", arguments)), end="")
 
 
 def _file(arguments: argparse.Namespace) -> str | None:
@@ -133,10 +142,7 @@ def _ask(operation: str, arguments: argparse.Namespace, **params: Any) -> Any:
         print(printable(line), file=sys.stderr)
 
     caller = describe_caller(arguments.project)
-    try:
-        return ask_daemon(operation, show, caller=caller, own=arguments.project is not None, **params)
-    except RunpydError as error:  # It may quote an index.
-        raise RunpydError(_printable_lines(str(error))) from None
+    return ask_daemon(operation, show, caller=caller, own=arguments.project is not None, **params)
 
 
 def _show_change(versions: dict[str, dict[str, str]]) -> None:
@@ -149,7 +155,3 @@ def _show_change(versions: dict[str, dict[str, str]]) -> None:
         print("The packages are in place; no version changed.")
     elif any(after.get(name, version) != version for name, version in before.items()):
         print("A session that has already imported a package keeps its old version until `runpyd restart`.")
-
-
-def _printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))

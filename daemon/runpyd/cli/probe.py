@@ -13,8 +13,9 @@ from runpyd.cli.common import (
     describe_caller,
     print_json,
     printable,
+    warn,
+    warn_of_unindexed,
 )
-from runpyd.cli.search import warn
 from runpyd.errors import RunpydError
 from runpyd.settings import Settings, load_settings
 
@@ -57,8 +58,7 @@ def _plan(arguments: argparse.Namespace) -> None:
     if asks_model and not (settings.probe_model and settings.probe_url):
         raise RunpydError("Set both RUNPYD_PROBE_MODEL and RUNPYD_PROBE_URL, or neither.")
     found = ask_daemon("probe.survey", caller=describe_caller(arguments.project), servers=arguments.server)
-    for name, reason in found["missing"].items():
-        warn(f"Server {name!r} is not indexed, and was left out. It {reason}")
+    warn_of_unindexed(found["missing"])
     servers: dict[str, Any] = {}
     skipped: dict[str, list[str]] = {"dangerous": [], "unknown": []}
     for tool in found["tools"]:
@@ -139,7 +139,7 @@ def _read_plan(path: Path) -> list[tuple[str, str, dict[str, Any]]]:
     def entries(value: Any, where: str) -> dict[str, Any]:
         if not isinstance(value, dict):
             form = '{"servers": {SERVER: {"safeTools": {TOOL: {ARGUMENT: VALUE}}}}}'
-            raise RunpydError(f"{path}: {printable(where)} must be an object. A plan is {form}.")
+            raise RunpydError(f"{path}: {where} must be an object. A plan is {form}.")
         return value
 
     return [

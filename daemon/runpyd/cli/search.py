@@ -1,7 +1,6 @@
-"""`runpyd search`, and `runpyd servers refresh`, which prepares it."""
+"""`runpyd search`."""
 
 import argparse
-import sys
 from typing import Any
 
 from runpyd.cli.common import (
@@ -11,9 +10,8 @@ from runpyd.cli.common import (
     describe_caller,
     print_json,
     printable,
+    warn_of_unindexed,
 )
-from runpyd.errors import RunpydError
-from runpyd.settings import load_settings
 
 
 def add_search(parser: argparse.ArgumentParser) -> None:
@@ -26,13 +24,6 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
     add_project_flag(parser)
     parser.set_defaults(run=_search)
-
-
-def add_refresh(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", metavar="SERVER", nargs="*", help="only these servers (default: all)")
-    add_json_flag(parser, inherited=True)
-    add_project_flag(parser, inherited=True)
-    parser.set_defaults(run=_refresh)
 
 
 def _count(text: str) -> int:
@@ -50,8 +41,7 @@ def _search(arguments: argparse.Namespace) -> None:
         servers=arguments.server,
         full=arguments.full,
     )
-    for name, reason in found["missing"].items():
-        warn(f"Server {name!r} is not indexed, and was left out. It {reason}")
+    warn_of_unindexed(found["missing"])
     if arguments.json:
         print_json(found["hits"])
     elif found["hits"]:
@@ -63,39 +53,3 @@ def _search(arguments: argparse.Namespace) -> None:
 def _hit(doc: dict[str, Any]) -> str:
     lines = [f"  {line}" for line in (*doc["description"].splitlines(), doc["signature"])]
     return "\n".join(map(printable, [f"{doc['server']}/{doc['tool']}", *lines]))
-
-
-def _refresh(arguments: argparse.Namespace) -> int:
-    def show(row: dict[str, Any]) -> None:
-        if "problem" in row:
-            warn(f"Server {row['name']!r} was not indexed. {row['problem']}")
-        elif not arguments.json:
-            print(f"{printable(row['name'])}: {row['tools']} tool{'s' * (row['tools'] != 1)}", flush=True)
-
-    caller = describe_caller(arguments.project)
-    _fetch_model()
-    done = ask_daemon("servers.refresh", show, caller=caller, servers=arguments.names)
-    for problem in done.pop("problems"):
-        warn(problem)
-    if arguments.json:
-        print_json(done)
-    else:
-        how = "meaning and keywords" if done["search"] == "semantic" else "keywords"
-        print(printable(f"Search ranks by {how}. {done['reason']} {done['remedy'] or ''}".strip()))
-    return int(any("problem" in row for row in done["servers"]))
-
-
-def _fetch_model() -> None:
-    from runpyd.upstream.catalog import model  # It brings the MCP SDK with it, which searching does without.
-
-    settings = load_settings()
-    if model.needs_fetching(settings):
-        warn(f"Fetching the embedding model {settings.embedding_model}.")
-        try:
-            model.fetch(settings)
-        except RunpydError as error:
-            warn(str(error))
-
-
-def warn(text: str) -> None:
-    print("runpyd:", "\n  ".join(map(printable, text.splitlines())), file=sys.stderr)

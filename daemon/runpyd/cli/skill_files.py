@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from runpyd.cli.common import printable
 from runpyd.errors import RunpydError
 
 # A sandbox chose the name. With a second dot, no `conftest.py` or `random.py` is there for Python to pick up.
@@ -32,7 +31,7 @@ def write(folder: Path, records: Sequence[Mapping[str, Any]], force: bool) -> li
         changed = [path for path, data in files.items() if not _holds(path, data)]
         if not force and (taken := [str(path) for path in changed if os.path.lexists(path)]):
             raise RunpydError(
-                f"Nothing was exported: {printable(', '.join(taken))} would be overwritten. "
+                f"Nothing was exported: {', '.join(taken)} would be overwritten. "
                 "Add --force, or choose another folder."
             )
         folder.mkdir(parents=True, exist_ok=True)
@@ -115,4 +114,4 @@ def _from_python(path: str, source: str) -> dict[str, str]:
 
 
 def _refusal(path: str, reason: str) -> RunpydError:
-    return RunpydError(printable(f"Nothing was imported: {'the input' if path == '-' else path} {reason}."))
+    return RunpydError(f"Nothing was imported: {'the input' if path == '-' else path} {reason}.")

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from runpyd.cli import skill_files
-from runpyd.cli.common import add_json_flag, ask_daemon, local_time, print_json, print_table, printable
+from runpyd.cli.common import (
+    add_json_flag,
+    ask_daemon,
+    counted,
+    local_time,
+    print_json,
+    print_table,
+    printable,
+)
 
 _CELL_CHARACTERS = 70
 
@@ -85,7 +93,7 @@ def _export(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json([str(path) for path in paths])
     else:
-        print(f"Exported {len(paths)} skill{'s' * (len(paths) != 1)} to {printable(arguments.folder)}.")
+        print(f"Exported {counted(len(paths), 'skill')} to {printable(arguments.folder)}.")
 
 
 def _import(arguments: argparse.Namespace) -> None:

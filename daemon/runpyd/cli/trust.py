@@ -1,10 +1,9 @@
 """`runpyd trust`."""
 
 import argparse
-import sys
 from typing import Any
 
-from runpyd.cli.common import ask_daemon, describe_caller, print_json, printable
+from runpyd.cli.common import ask_daemon, describe_caller, print_json, printable, warn
 from runpyd.errors import RunpydError
 
 _TOOLBOX = """\
@@ -33,7 +32,7 @@ def _trust(arguments: argparse.Namespace) -> None:
         return
     review = ask_daemon("trust.review", caller=caller)
     for problem in review["problems"]:
-        print(f"runpyd: {printable(problem)}", file=sys.stderr)
+        warn(problem)
     servers = review["servers"]
     if arguments.json:
         print_json(servers)

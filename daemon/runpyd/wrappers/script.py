@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from runpyd import launcher
-from runpyd.cli.common import describe_caller
+from runpyd.caller import describe_caller
 from runpyd.control import Connection
 from runpyd.settings import load_settings
 
