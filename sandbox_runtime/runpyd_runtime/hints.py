@@ -60,7 +60,7 @@ def _unknown_name(error: BaseException) -> str | None:
         return f"That server is `{mcp_servers.variable_for(mcp_servers[error.name].__name__)}`."
     if not error.name.startswith("mcp_") or error.name in variables:
         return None
-    if error.name == "mcp_project":
+    if error.name == "mcp_project" and not mcp_servers.private:
         return "That server exists only in a trusted project. Ask the user to run `runpyd trust` there."
     # Without the prefix, which would make every server look near.
     wanted, aliases = error.name.removeprefix("mcp_"), [name.removeprefix("mcp_") for name in variables]

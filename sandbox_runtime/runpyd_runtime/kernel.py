@@ -76,7 +76,7 @@ def _serve(namespace: Namespace, runner: Runner, snapshots: Snapshots) -> NoRetu
             _serve_script(job.kind, body, job.blob)
             continue
         if "servers" in body:
-            namespace.set_servers(body["servers"])
+            namespace.set_servers(body["servers"], body.get("private", False))
         if "skills" in body:
             namespace.set_skills(body["skills"])
         packages.use(body.get("packages", []))

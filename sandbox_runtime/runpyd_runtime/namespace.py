@@ -57,8 +57,9 @@ class Namespace:
         skills.attach(self)
         self._renew()
 
-    def set_servers(self, servers: list[Mapping[str, Any]]) -> None:
+    def set_servers(self, servers: list[Mapping[str, Any]], private: bool) -> None:
         proxies.mcp_servers.replace(servers)
+        proxies.mcp_servers.private = private
         self._servers = {f"mcp_{server['alias']}": proxies.mcp_servers[server["name"]] for server in servers}
         self._renew()
 

@@ -43,6 +43,10 @@ async def test_it_has_only_the_given_servers_and_leaves_nothing(home, scratch):
     async with Client(servers=servers, project=ROOT / "tests/servers") as client:
         result = await client.run("await mcp_near.get_pid(); runtime.discovered_servers()")
         assert result.output == "('mute', 'near')\n", result.error
+        for code in ("mcp_project", "await runtime.list_tools('project')"):
+            error = (await client.run(code)).error
+            assert "mute" in error
+            assert "trust" not in error
         hits = await client.search("get_pid")
         assert hits[0].name == "near__get_pid"
         assert "'mute' was left out" in hits.notices[0]

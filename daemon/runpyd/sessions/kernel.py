@@ -35,6 +35,7 @@ class Kernel:
         # The digests that the next cell must know. They are sent only when the mapping is another one.
         self.skills: Mapping[str, str] = {}
         self._memory_limit, self._fairness = services.settings.memory, services.fairness
+        self._private = services.settings.private
         self._run: Run | None = None
         self._done: asyncio.Future[dict[str, Any]] | None = None
         self._servers: object = None
@@ -88,7 +89,7 @@ class Kernel:
         self, kind: Kind, body: Mapping[str, Any], servers: object, handlers: Handlers
     ) -> asyncio.Future[dict[str, Any]]:
         if servers != self._servers:
-            body, self._servers = {**body, "servers": servers}, servers
+            body, self._servers = {**body, "servers": servers, "private": self._private}, servers
         if self.skills is not self._skills:
             body, self._skills = {**body, "skills": self.skills}, self.skills
         self.checkpointer.cell_started()

@@ -120,7 +120,7 @@ class Reach:
         for name, alias in self._aliases.items():
             if spelling in (alias, f"mcp_{alias}"):
                 return name
-        if spelling.removeprefix("mcp_") == built_in.NAME:
+        if spelling.removeprefix("mcp_") == built_in.NAME and not self._services.settings.private:
             raise RunpydError(built_in.how_to_get_it(self._caller.project))
         unread = (
             f" Not every config file could be read: {self.discovered.problems[0]}"

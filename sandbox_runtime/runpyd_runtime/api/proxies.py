@@ -160,6 +160,8 @@ class Servers(Mapping[str, Server]):
 
     def __init__(self) -> None:
         self.descriptions: dict[str, Mapping[str, Any]] = {}
+        # They are those that a program gave its private daemon, so trust would add none.
+        self.private = False
         self._names_by_alias: dict[str, str] = {}
 
     def replace(self, servers: list[Mapping[str, Any]]) -> None:
