@@ -29,10 +29,7 @@ class Caller:
 def describe_caller(project: str | None, session: str | None = None, kind: str = "cli") -> dict[str, Any]:
     """This process as the `caller` parameter of an operation. Without `session`, it gets one of its own."""
     settings = load_settings()
-    try:
-        folder = resolve_project(project or os.getcwd(), os.environ)
-    except FileNotFoundError:  # The current folder was deleted.
-        folder = None
+    folder = own_project(project)
     return {
         "project": str(folder) if folder else None,
         "env": {**os.environ, **extra_config(os.environ)},
@@ -48,6 +45,14 @@ def session_fields(session: str | None, kind: str) -> dict[str, Any]:
         "session": f"{kind}-{os.urandom(6).hex()}" if session is None else checked_session_name(session),
         "temporary": session is None,
     }
+
+
+def own_project(folder: str | None) -> Path | None:
+    """This process's project: the given folder, else the current one."""
+    try:
+        return resolve_project(folder or os.getcwd(), os.environ)
+    except FileNotFoundError:  # The current folder was deleted.
+        return None
 
 
 def resolve_project(folder: str | None, env: Mapping[str, str]) -> Path | None:

@@ -92,7 +92,10 @@ def _tools(value: Any) -> tuple[str, ...]:
 
 
 def _folder(value: Any) -> Path:
-    return Path(_matching(r"[^\0]+", "the path of a folder")(value)).expanduser().resolve()
+    try:
+        return Path(_matching(r"[^\0]+", "the path of a folder")(value)).expanduser().resolve()
+    except RuntimeError:  # `~name` of nobody, or a loop of links.
+        raise ValueError("the path of a folder") from None
 
 
 def _setting(default: Any, parse: Parser) -> Any:
@@ -213,9 +216,9 @@ def find_state(env: Mapping[str, str] = os.environ) -> StateDir:
     path = config_file(env)
     if (folder := _read_toml(path).get("state_dir")) is None:
         return StateDir((home_folder(env) / "MCPs").resolve())
-    if isinstance(folder, str):
+    if isinstance(folder, str) and not folder.startswith("~"):
         # Every editor has its own working folder, and all must find the same daemon.
-        folder = str(path.parent / Path(folder).expanduser())
+        folder = str(path.parent / folder)
     return StateDir(parse_setting("state_dir", folder, f"{path}: state_dir"))
 
 
@@ -255,8 +258,14 @@ def _parse_table(owner: type, table: Mapping[str, Any], path: Path, prefix: str)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    if not path.exists():
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
         return {}
+    except OSError as error:
+        raise RunpydError(
+            f"{path} cannot be reached: {error.strerror}. Check that HOME and XDG_CONFIG_HOME are your own."
+        ) from None
     import tomllib  # Most shims start without a config file, and should not pay for the parser.
 
     try:

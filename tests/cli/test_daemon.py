@@ -21,6 +21,15 @@ def test_every_command_has_help_and_refuses_unknown_flags(command, capsys):
     assert f"usage: runpyd {command}" in capsys.readouterr().out
 
 
+def test_a_file_that_cannot_be_used_gets_one_harmless_line(tmp_path, monkeypatch, capsys):
+    (tmp_path / "a\x1bb/runpyd/daemon.log").mkdir(parents=True)
+    monkeypatch.setenv("RUNPYD_STATE_DIR", str(tmp_path / "a\x1bb"))
+    assert main(["logs"]) == 1
+    assert capsys.readouterr().err.endswith(
+        "/a\\x1bb/runpyd/daemon.log cannot be used: Is a directory. Check it and its folder.\n"
+    )
+
+
 def test_the_life_of_a_daemon(new_daemon, tmp_path):
     # Too deep for a Unix socket's path.
     daemon = new_daemon(RUNPYD_STATE_DIR=tmp_path / ("deep " * 30).strip())

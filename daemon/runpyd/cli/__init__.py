@@ -59,6 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader (`| head`) has had enough. Keep the interpreter from flushing into the pipe again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except OSError as error:
+        if error.filename is None:
+            raise
+        return _fail(f"{error.filename} cannot be used: {error.strerror}. Check it and its folder.")
     except KeyboardInterrupt:
         return 130
     return status or 0

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from runpyd import __version__, launcher, listeners
-from runpyd.caller import Caller, resolve_project
+from runpyd.caller import Caller, own_project
 from runpyd.cli.common import add_json_flag, add_project_flag, describe_caller, print_json, printable
 from runpyd.control import Connection, NotRunningError
 from runpyd.errors import RunpydError
@@ -165,7 +165,7 @@ def _search(settings: Settings, status: Mapping[str, Any] | None) -> Finding:
 
 
 def _servers(settings: Settings, project: str | None) -> Iterator[Finding]:
-    folder = resolve_project(project or os.getcwd(), os.environ)
+    folder = own_project(project)
     found = Discovery(settings).discover(Caller(folder, os.environ, settings.timeout, settings.output_mode))
     for problem in found.problems:
         yield Finding("config", "fault", problem)
