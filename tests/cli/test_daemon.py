@@ -21,6 +21,11 @@ def test_every_command_has_help_and_refuses_unknown_flags(command, capsys):
     assert f"usage: runpyd {command}" in capsys.readouterr().out
 
 
+def test_no_command_lists_them_all(capsys):
+    assert main([]) == 2
+    assert set(COMMANDS) <= set(capsys.readouterr().err.split())
+
+
 def test_a_file_that_cannot_be_used_gets_one_harmless_line(tmp_path, monkeypatch, capsys):
     (tmp_path / "a\x1bb/runpyd/daemon.log").mkdir(parents=True)
     monkeypatch.setenv("RUNPYD_STATE_DIR", str(tmp_path / "a\x1bb"))

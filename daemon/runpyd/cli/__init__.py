@@ -49,7 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every locale can show every name.
     words = list(sys.argv[1:] if argv is None else argv)
-    arguments = build_parser(ALIASES.get(words[0], words[0]) if words else None).parse_args(words)
+    if not words:
+        build_parser(None).print_help(sys.stderr)
+        return 2
+    arguments = build_parser(ALIASES.get(words[0], words[0])).parse_args(words)
     try:
         status: int | None = arguments.run(arguments)
         sys.stdout.flush()

@@ -14,17 +14,23 @@ def add_approvals(parser: argparse.ArgumentParser) -> None:
 
 
 def add_approve(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID")
+    parser.add_argument("id", metavar="ID", help="as `runpyd approvals` lists it")
     extent = parser.add_mutually_exclusive_group()
     extent.add_argument(
-        "--calls", type=int, default=1, metavar="N", help="up to N calls of this tool in this run"
+        "--calls",
+        type=int,
+        default=1,
+        metavar="N",
+        help="allow up to N calls of this tool in this run (default: 1)",
     )
-    extent.add_argument("--session", action="store_true", help="every call of this tool in this session")
+    extent.add_argument(
+        "--session", action="store_true", help="allow every call of this tool in this session"
+    )
     parser.set_defaults(run=_approve)
 
 
 def add_deny(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID")
+    parser.add_argument("id", metavar="ID", help="as `runpyd approvals` lists it")
     parser.set_defaults(run=_deny)
 
 

@@ -18,11 +18,27 @@ def add_json_flag(parser: argparse.ArgumentParser, inherited: bool = False) -> N
     parser.add_argument("--json", action="store_true", default=default, help="print JSON")
 
 
-def add_project_flag(parser: argparse.ArgumentParser, inherited: bool = False) -> None:
+def add_project_flag(
+    parser: argparse.ArgumentParser,
+    inherited: bool = False,
+    help: str = "the project's folder (default: the current one)",
+) -> None:
     default = argparse.SUPPRESS if inherited else None
+    parser.add_argument("--project", metavar="DIR", default=default, help=help)
+
+
+def add_server_flag(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.add_argument(
-        "--project", metavar="DIR", default=default, help="the project's folder (default: the current one)"
+        "--server", action="append", default=[], metavar="NAME", help=f"{verb} only this server; repeatable"
     )
+
+
+def add_action(
+    actions: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, summary: str, *aliases: str
+) -> argparse.ArgumentParser:
+    """The summary shows in the command's help, and heads the action's own."""
+    description = f"{summary[0].upper()}{summary[1:]}."
+    return actions.add_parser(name, aliases=aliases, help=summary, description=description)
 
 
 def ask_daemon(op: str, on_event: Callable[[Any], None] | None = None, /, **params: Any) -> Any:

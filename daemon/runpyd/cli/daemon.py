@@ -123,7 +123,7 @@ def _mention_unused_defaults(settings: Settings, applied: Mapping[str, str]) -> 
             if settings.state.service_link.exists()
             else "It was already running: use `runpyd restart`."
         )
-        print(f"runpyd: the daemon does not have this {', '.join(unused)}. {remedy}", file=sys.stderr)
+        print(f"runpyd: the daemon does not have your {', '.join(unused)}. {remedy}", file=sys.stderr)
 
 
 def _stop(arguments: argparse.Namespace) -> None:

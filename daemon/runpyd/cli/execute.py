@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from runpyd.cli.common import add_project_flag, ask_daemon, describe_caller
+from runpyd.cli.common import add_project_flag, add_server_flag, ask_daemon, describe_caller
 from runpyd.errors import RunpydError
 
 
@@ -18,14 +18,14 @@ def add_exec(parser: argparse.ArgumentParser) -> None:
     source.add_argument("file", nargs="?", metavar="FILE", help="a Python file, or - for stdin (the default)")
     source.add_argument("-c", dest="code", metavar="CODE", help="the code itself")
     parser.add_argument(
-        "--session", metavar="NAME", help="run in this session, and keep it (default: a new one)"
+        "--session",
+        metavar="NAME",
+        help="run in this session, and keep it (default: one that ends with the run)",
     )
     parser.add_argument(
-        "--timeout", type=float, metavar="SECONDS", help="the time limit (default: RUNPYD_TIMEOUT)"
+        "--timeout", type=float, metavar="SECONDS", help="the time limit (default: RUNPYD_TIMEOUT, else 30)"
     )
-    parser.add_argument(
-        "--server", action="append", metavar="NAME", help="allow only this server; repeatable"
-    )
+    add_server_flag(parser, "allow")
     add_project_flag(parser)
     parser.set_defaults(run=_exec, parser=parser)
 

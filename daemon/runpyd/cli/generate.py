@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from runpyd.cli.common import add_project_flag, ask_daemon, counted, describe_caller, warn
+from runpyd.cli.common import add_project_flag, add_server_flag, ask_daemon, counted, describe_caller, warn
 from runpyd.errors import RunpydError
 from runpyd.wrappers.folder import is_generated, write_tree
 
@@ -14,9 +14,7 @@ _ROOT_PACKAGE = '"""Typed wrappers for MCP servers: a package per server, and a 
 
 def add_generate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="where to write a package for each server")
-    parser.add_argument(
-        "--server", action="append", default=[], metavar="NAME", help="only this server; repeatable"
-    )
+    add_server_flag(parser, "wrap")
     add_project_flag(parser)
     parser.set_defaults(run=_generate)
 

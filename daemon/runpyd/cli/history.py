@@ -8,6 +8,7 @@ from typing import Any
 
 from runpyd.cli.common import (
     add_json_flag,
+    add_project_flag,
     ask_daemon,
     describe_caller,
     local_time,
@@ -24,9 +25,9 @@ def add_history(parser: argparse.ArgumentParser) -> None:
         "-n", "--limit", type=int, metavar="N", help="the last N runs (default: 50; all with --jsonl)"
     )
     parser.add_argument("--session", metavar="NAME", help="only this session's runs")
-    parser.add_argument("--status", choices=_STATUSES, help="only runs that ended so")
+    parser.add_argument("--status", choices=_STATUSES, help="only runs with this status")
     parser.add_argument("--client", metavar="NAME", help="only this client's runs")
-    parser.add_argument("--project", metavar="DIR", help="only this project's runs")
+    add_project_flag(parser, help="only this project's runs")
     add_json_flag(parser)
     parser.add_argument("--jsonl", action="store_true", help="export as JSON Lines, one run a line")
     parser.set_defaults(run=_history)

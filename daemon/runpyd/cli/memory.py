@@ -4,21 +4,21 @@ import argparse
 import json
 from typing import Any
 
-from runpyd.cli.common import add_json_flag, ask_daemon, local_time, print_json, print_table
+from runpyd.cli.common import add_action, add_json_flag, ask_daemon, local_time, print_json, print_table
 
 
 def add_memory(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
     parser.set_defaults(run=_list)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    listing = actions.add_parser("list", help="list the keys (the default)")
-    show = actions.add_parser("show", aliases=["get"], help="print one value; with --json, its whole record")
-    export = actions.add_parser("export", help="print every record, as a JSON list")
-    delete = actions.add_parser("delete", help="delete one memory")
+    listing = add_action(actions, "list", "list the keys (the default)")
+    show = add_action(actions, "show", "print one value; with --json, its whole record", "get")
+    export = add_action(actions, "export", "print every record, as a JSON list")
+    delete = add_action(actions, "delete", "delete one memory")
     for action, run in ((listing, _list), (show, _show), (export, _export), (delete, _delete)):
         action.set_defaults(run=run)
         if action in (show, delete):
-            action.add_argument("key", metavar="KEY")
+            action.add_argument("key", metavar="KEY", help="as `runpyd memory` lists it")
         if action is not delete:
             add_json_flag(action, inherited=True)
 

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from runpyd.cli.common import (
+    add_action,
     add_json_flag,
+    add_project_flag,
     ask_daemon,
     describe_caller,
     print_json,
@@ -18,16 +20,18 @@ from runpyd.cli.common import (
 )
 from runpyd.errors import RunpydError
 
+_PROJECT_HELP = "this project's own packages (default: the shared ones)"
+
 
 def add_packages(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
-    _add_project_flag(parser, default=None)
+    add_project_flag(parser, help=_PROJECT_HELP)
     parser.set_defaults(run=_list)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
 
     def action(name: str, run: Callable[[argparse.Namespace], None], help: str) -> argparse.ArgumentParser:
-        made = actions.add_parser(name, help=help)
-        _add_project_flag(made, default=argparse.SUPPRESS)
+        made = add_action(actions, name, help)
+        add_project_flag(made, inherited=True, help=_PROJECT_HELP)
         made.set_defaults(run=run, usage_error=made.error)
         return made
 
@@ -50,7 +54,7 @@ def add_packages(parser: argparse.ArgumentParser) -> None:
         )
 
     remove = action("remove", _remove, "remove packages, and what only they needed")
-    remove.add_argument("names", nargs="+", metavar="NAME")
+    remove.add_argument("names", nargs="+", metavar="NAME", help="a package that was added")
 
     sync = action("sync", _sync, "fetch the added packages again, if the sandbox lacks them")
     sync.add_argument("--upgrade", action="store_true", help="take the newest version of everything")
@@ -60,15 +64,6 @@ def add_packages(parser: argparse.ArgumentParser) -> None:
     add_json_flag(check, inherited=True)
 
     action("freeze", _freeze, "print the exact versions as a requirements file")
-
-
-def _add_project_flag(parser: argparse.ArgumentParser, default: str | None) -> None:
-    parser.add_argument(
-        "--project",
-        metavar="DIR",
-        default=default,
-        help="this project's own packages (default: the shared ones)",
-    )
 
 
 def _add_file_flag(parser: argparse.ArgumentParser, help: str) -> None:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from runpyd.cli.common import (
+    add_action,
     add_json_flag,
     add_project_flag,
+    add_server_flag,
     ask_daemon,
     describe_caller,
     print_json,
@@ -27,11 +29,11 @@ def add_probe(parser: argparse.ArgumentParser) -> None:
     add_project_flag(parser)
     parser.set_defaults(run=_plan, file=None, server=[], force=False, no_model=False)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    plan = actions.add_parser("plan", help="write a plan of calls to safe tools, and call none (the default)")
-    plan.add_argument("--server", action="append", default=[], help="plan only this server; may be repeated")
+    plan = add_action(actions, "plan", "write a plan of calls to safe tools, and call none (the default)")
+    add_server_flag(plan, "plan")
     plan.add_argument("--force", action="store_true", help="replace the plan if there is one")
     plan.add_argument("--no-model", action="store_true", help="do not ask the language model for arguments")
-    run = actions.add_parser("run", help="make the calls in a plan, and keep the shapes of their results")
+    run = add_action(actions, "run", "make the calls in a plan, and keep the shapes of their results")
     run.add_argument(
         "--allow-dangerous", action="store_true", help="also call tools that may change something"
     )

@@ -6,6 +6,7 @@ from typing import Any
 from runpyd.cli.common import (
     add_json_flag,
     add_project_flag,
+    add_server_flag,
     ask_daemon,
     describe_caller,
     print_json,
@@ -17,9 +18,7 @@ from runpyd.cli.common import (
 def add_search(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", metavar="QUERY", nargs="+", help="a tool's name, or what it should do")
     parser.add_argument("--limit", type=_count, default=5, metavar="N", help="how many tools (default: 5)")
-    parser.add_argument(
-        "--server", action="append", default=[], help="search only this server; may be repeated"
-    )
+    add_server_flag(parser, "search")
     parser.add_argument("--full", action="store_true", help="shorten nothing; with --json, add the schemas")
     add_json_flag(parser)
     add_project_flag(parser)

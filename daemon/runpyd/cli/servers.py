@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from runpyd.cli.common import (
+    add_action,
     add_json_flag,
     add_project_flag,
     ask_daemon,
@@ -23,7 +24,7 @@ def add_servers(parser: argparse.ArgumentParser) -> None:
     add_project_flag(parser)
     parser.set_defaults(run=_list)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    refresh = actions.add_parser("refresh", help="index every server's tools, and fetch the embedding model")
+    refresh = add_action(actions, "refresh", "index every server's tools, and fetch the embedding model")
     refresh.add_argument("names", metavar="SERVER", nargs="*", help="only these servers (default: all)")
     add_json_flag(refresh, inherited=True)
     add_project_flag(refresh, inherited=True)
@@ -74,7 +75,7 @@ def _refresh(arguments: argparse.Namespace) -> int:
 
 
 def _fetch_model() -> None:
-    from runpyd.upstream.catalog import model  # It brings the MCP SDK with it, which searching does without.
+    from runpyd.upstream.catalog import model  # It brings the whole catalog, which listing does without.
 
     settings = load_settings()
     if model.needs_fetching(settings):

@@ -5,6 +5,7 @@ import os
 import sys
 
 from runpyd import launcher
+from runpyd.cli.common import add_action
 from runpyd.errors import RunpydError
 from runpyd.service import installed_service, new_service
 from runpyd.service.manager import ServiceError
@@ -18,14 +19,16 @@ _KEPT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")
 
 def add_service(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    summary = "Write the service, start it, and have it start at each login. Run it again to update it."
-    install = actions.add_parser("install", help=summary, description=summary)
+    install = add_action(
+        actions, "install", "write or update the service, and start it now and at each login"
+    )
     install.add_argument(
         "--dry-run", action="store_true", help="print the service's file, and change nothing"
     )
     install.set_defaults(run=_install)
-    summary = "Stop the service and remove it. Saved state stays."
-    actions.add_parser("uninstall", help=summary, description=summary).set_defaults(run=_uninstall)
+    add_action(actions, "uninstall", "stop the service and remove it; saved state stays").set_defaults(
+        run=_uninstall
+    )
 
 
 def _install(arguments: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 import argparse
 
 from runpyd.cli.common import (
+    add_action,
     add_json_flag,
     add_project_flag,
     ask_daemon,
@@ -14,24 +15,22 @@ from runpyd.cli.common import (
 
 # Action: (help, what to say afterwards).
 _ACTIONS = {
-    "cancel": ("interrupt what it is running, and keep its variables", "Interrupted"),
-    "reset": ("empty it, and tell the agent so", "Reset"),
-    "delete": ("remove it with its variables and files", "Deleted"),
+    "cancel": ("interrupt what a session is running, and keep its variables", "Interrupted"),
+    "reset": ("empty a session, and tell the agent so", "Reset"),
+    "delete": ("remove a session with its variables and files", "Deleted"),
 }
 
 
 def add_sessions(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    listing = actions.add_parser("list", help="list the sessions of every project (the default)")
+    listing = add_action(actions, "list", "list the sessions of every project (the default)")
     for each in (parser, listing):
         add_json_flag(each, inherited=each is listing)
-        add_project_flag(each, inherited=each is listing)
+        add_project_flag(each, inherited=each is listing, help="list only this project's sessions")
         each.set_defaults(run=_list)
     for name, (summary, _) in _ACTIONS.items():
-        action = actions.add_parser(
-            name, help=summary, description=f"Take one session of a project, and {summary}."
-        )
-        action.add_argument("name", metavar="NAME")
+        action = add_action(actions, name, summary)
+        action.add_argument("name", metavar="NAME", help="as `runpyd sessions` lists it")
         add_project_flag(action, inherited=True)
         action.set_defaults(run=_act, action=name)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from runpyd.cli import skill_files
 from runpyd.cli.common import (
+    add_action,
     add_json_flag,
     ask_daemon,
     counted,
@@ -23,11 +24,11 @@ def add_skills(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
     parser.set_defaults(run=_list)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    listing = actions.add_parser("list", help="list the skills (the default)")
-    show = actions.add_parser("show", help="print a skill's source; with --json, its whole record")
-    export = actions.add_parser("export", help="print every skill as a JSON list, or write a file for each")
-    take = actions.add_parser("import", help="save skills from Python files, folders or exported JSON")
-    delete = actions.add_parser("delete", help="delete a skill, with all its versions")
+    listing = add_action(actions, "list", "list the skills (the default)")
+    show = add_action(actions, "show", "print a skill's source; with --json, its whole record")
+    export = add_action(actions, "export", "print every skill as a JSON list, or write a file for each")
+    take = add_action(actions, "import", "save skills from Python files, folders or exported JSON")
+    delete = add_action(actions, "delete", "delete a skill, with all its versions")
     for action, run in (
         (listing, _list),
         (show, _show),
@@ -37,7 +38,7 @@ def add_skills(parser: argparse.ArgumentParser) -> None:
     ):
         action.set_defaults(run=run)
         if action in (show, delete):
-            action.add_argument("name", metavar="NAME")
+            action.add_argument("name", metavar="NAME", help="as `runpyd skills` lists it")
         if action is not delete:
             add_json_flag(action, inherited=True)
     show.add_argument("--version", type=int, metavar="N", help="an earlier version (default: the latest)")

@@ -7,7 +7,7 @@ import sys
 from runpyd.caller import checked_session_name
 from runpyd.cli.common import add_project_flag, describe_caller
 from runpyd.errors import RunpydError
-from runpyd.settings import Settings, load_settings, parse_setting, variable_for
+from runpyd.settings import TOOLS, Settings, load_settings, parse_setting, variable_for
 from runpyd.state import UPSTREAM_MARKER
 
 
@@ -18,7 +18,10 @@ def add_stdio(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--url", help="reach a daemon elsewhere, with the token in RUNPYD_TOKEN")
     parser.add_argument(
-        "--tools", metavar="NAMES", type=_tools, help="the MCP tools to offer, or all (default: RUNPYD_TOOLS)"
+        "--tools",
+        metavar="NAMES",
+        type=_tools,
+        help=f"the MCP tools to offer: all, or some of {', '.join(TOOLS)} (default: RUNPYD_TOOLS, else run_python)",
     )
     parser.set_defaults(run=_stdio)
 

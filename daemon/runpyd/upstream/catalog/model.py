@@ -30,7 +30,7 @@ def obstacle(settings: Settings) -> Obstacle | None:
     if settings.embedding_model == "off":
         return Obstacle("RUNPYD_EMBEDDING_MODEL is off.", None)
     if not _is_installed():
-        remedy = "Install `runpyd[semantic]`, and run `runpyd servers refresh`."
+        remedy = "Install it (in a clone of runpyd, `pip install '.[semantic]'`), and run `runpyd servers refresh`."
         return Obstacle("The `semantic` extra is not installed.", remedy)
     if _has_files(settings):
         return None
