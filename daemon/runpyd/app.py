@@ -129,7 +129,7 @@ async def _start_services(
         approvals=Approvals(redactor),
         redactor=redactor,
         fairness=Fairness(),
-        toolbox=Toolbox(settings, discovery, redactor, provisioner.packages, pool),
+        toolbox=Toolbox(settings, discovery, provisioner.packages, pool),
     )
     stack.callback(services.journal.flush)
     stack.push_async_callback(lambda: asyncio.gather(services.pool.close(), services.upstreams.close()))

@@ -81,6 +81,7 @@ def test_a_project_imports_its_own_packages_first_and_no_other_project_does(daem
     code = "changed = await mcp_project.install_dependencies(requirements=['apple[mixed]'])\n"
     code += "import apple, core, old, stalk, colorsys\nchanged.added, core.VERSION"
     assert shim.value(code) == ({"apple": "2.0", "core": "2.0", "pear": "1.0"}, "2.0")
+    assert "has imported core, it" in shim.value("changed.notices")[0]  # It hides the shared one.
     assert sibling.value("import apple; apple.VERSION") == "2.0"
     assert "ModuleNotFoundError" in stranger.fails("import apple")
     assert stranger.value("import core; core.VERSION") == "1.0"
@@ -97,7 +98,7 @@ def test_a_project_imports_its_own_packages_first_and_no_other_project_does(daem
 
     pinned = call(shim, "update_package", name="Apple", version="1.0")
     assert (pinned["added"], pinned["removed"]) == ({"apple": "1.0"}, {"apple": "2.0"})
-    assert "keeps its old version" in pinned["notices"][0]
+    assert "has imported apple, it keeps the old version" in pinned["notices"][0]
     assert call(shim, "list_packages") == [
         {"name": "apple", "version": "1.0", "requirement": "apple[mixed]==1.0"},
         {"name": "core", "version": "2.0", "requirement": None},
@@ -160,6 +161,12 @@ def test_an_approval_shows_the_packages_and_covers_no_others(daemon, request):
     running, approve = ask_to_install()
     approve()
     assert running.result().status == "success"
+
+
+def test_a_host_script_installs_from_the_projects_file(daemon):
+    write(daemon.project, {"requirements.txt": "pear"})
+    (changed,) = daemon.ask("script.call", server="project", tool="install_dependencies", arguments={})
+    assert changed["value"] == {"added": {"pear": "1.0"}, "removed": {}, "notices": []}
 
 
 def test_a_slow_install_and_a_slow_script_leave_the_cell_its_time(daemon, wheels):
@@ -322,7 +329,7 @@ def test_the_packages_outlive_the_daemon_follow_it_to_docker_and_go_with_the_pro
 async def test_a_cells_clock_stops_only_for_its_allowance():
     run = Run(RunRequest("", 30), None, 30)
     run.started_at = time.monotonic()
-    calls = ProjectCalls(None, None, None, run, None)
+    calls = ProjectCalls(None, run, None)
 
     async def clock_runs():
         before = run.seconds_left()

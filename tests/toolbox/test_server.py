@@ -139,6 +139,29 @@ def test_a_write_waits_for_approval_and_is_journalled(project):
     ]
 
 
+def test_no_other_tool_is_a_way_round_the_rule_for_read_file(project):
+    daemon = project.daemon
+    project.put("a.py", "KEY = 'private'")
+    daemon.write_settings('[policy]\ndeny = ["project/read_file"]')
+    for tool, arguments in [
+        ("run_script", {"code": "print(open('a.py').read())"}),
+        ("analyze_code", {"path": "a.py"}),
+        ("lint_code", {"path": "a.py"}),
+        ("check_conflicts", {"requirements_file": "a.py"}),
+        ("install_dependencies", {"requirements_file": "a.py"}),
+    ]:
+        assert "project/read_file is denied" in project.refusal(tool, **arguments)
+    assert project.call("lint_code", code="") == []
+
+    for rule, shown in [("read_file", {"path": "a.py", "for": "lint_code"}), ("*", {"path": "a.py"})]:
+        daemon.write_settings(f'[policy]\nask = ["project/{rule}"]')
+        call = project.shim.begin("await mcp_project.lint_code(path='a.py')")
+        approval = next_approval(project)
+        assert approval["arguments"] == shown
+        daemon.ask("approvals.approve", id=approval["id"], calls=1, session=False)
+        assert call.result().status == "success"
+
+
 def test_nobody_is_asked_about_a_write_that_cannot_happen(project):
     project.daemon.write_settings("[policy]")
     project.put("folder/a.txt", b"caf\xe9")

@@ -11,14 +11,15 @@ from typing import Any
 from runpyd.compact_json import compact_json
 from runpyd.errors import RunpydError
 from runpyd.policy import PolicyError
+from runpyd.sandbox.channel import Sandbox
 from runpyd.sessions.gate import Gate, UnansweredError
+from runpyd.sessions.project_calls import ProjectCalls
 from runpyd.sessions.reach import Reach, speaking_of
 from runpyd.sessions.run import Run
 from runpyd.sessions.services import Services
 from runpyd.store.database import StoreError
 from runpyd.store.journal import CallRecord, Decision
 from runpyd.store.sessions import SessionRecord
-from runpyd.toolbox.server import ToolboxConnection
 from runpyd.upstream.catalog import Source
 from runpyd.upstream.catalog.checks import undeclared
 from runpyd.upstream.elicitation import Asker, current_asker
@@ -34,13 +35,16 @@ _REFUSALS_JOURNALLED = 200
 
 
 class Broker:
-    def __init__(self, services: Services, run: Run, session: SessionRecord, reach: Reach) -> None:
-        """For the run that the journal has just begun in this session."""
+    def __init__(
+        self, services: Services, run: Run, session: SessionRecord, reach: Reach, sandbox: Sandbox | None
+    ) -> None:
+        """For the run that the journal has just begun in this session. A host script's has no sandbox."""
         assert session.last_run
         self._journal, self._catalog = services.journal, services.catalog
         self._settings = services.settings
         self._run, self._run_id, self._reach = run, session.last_run, reach
         self._gate = Gate(services, reach.policy, run, session)
+        self._project_calls = ProjectCalls(self._gate, run, sandbox)
         self._askers: dict[str, Asker] = {}
         self._refusals = 0
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
@@ -68,10 +72,10 @@ class Broker:
         for name in undeclared(arguments, resolved.input_schema):
             self._run.notice(f"{label} declares no argument {name!r:.80}. It may be ignored.")
         with self._journalling_refusal(source, resolved):
-            if isinstance(source.connection, ToolboxConnection):
-                with speaking_of(source.entry.name):
-                    await source.connection.vet(resolved.name, arguments)
-            decision = await self._gate.admit(source, resolved, arguments)
+            if source.entry.built_in:
+                arguments, decision = await self._project_calls.admit(source, resolved, arguments)
+            else:
+                decision = await self._gate.admit(source, resolved, arguments)
         name = source.entry.name
         current_asker.set(self._askers.setdefault(name, functools.partial(self._gate.relay_question, name)))
         async with self._turns:

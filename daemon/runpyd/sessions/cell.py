@@ -12,7 +12,6 @@ from runpyd.sessions.kernel import Kernel, KernelDiedError
 from runpyd.sessions.lookups import Lookups
 from runpyd.sessions.outlines import Outlines
 from runpyd.sessions.output import Output, shorten
-from runpyd.sessions.project_calls import ProjectCalls
 from runpyd.sessions.reach import Reach
 from runpyd.sessions.requests import Handlers
 from runpyd.sessions.resources import Resources
@@ -42,7 +41,7 @@ class Cell:
         recorded = services.journal.begin_run(record, run.caller.client, run.request.code)
         run_id = record.last_run
         assert run_id
-        broker = Broker(services, run, record, reach)
+        broker = Broker(services, run, record, reach, self._kernel.sandbox)
 
         def cancel_calls() -> None:
             if awaited := sorted(+broker.awaited):
@@ -80,13 +79,12 @@ class Cell:
 
     def _handlers(self, broker: Broker, reach: Reach) -> Handlers:
         memory = self._services.memory
-        calls = ProjectCalls(self._services.toolbox, broker, reach, self._run, self._kernel.sandbox)
         return {
             **Lookups(self._services.catalog, reach, self._run).handlers(),
             **Outlines(self._services, reach).handlers(),
             **SkillChanges(self._services.skills).handlers(),
             **Resources(broker, self._run).handlers(),
-            "call_tool": calls.call_tool,
+            "call_tool": broker.call_tool,
             "manual": self._manual,
             "last_output": self._last_output,
             "memory.save": memory.save,

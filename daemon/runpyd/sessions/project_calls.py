@@ -1,4 +1,4 @@
-"""Prepares a cell's calls to the built-in server for the broker. Installs and scripts have clocks of their own."""
+"""What the broker does besides for a call to the built-in server: vetting, the rule for reading, and clocks."""
 
 import asyncio
 import contextlib
@@ -7,39 +7,50 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from runpyd.policy import PolicyError
 from runpyd.sandbox.channel import Sandbox
-from runpyd.sessions.broker import Broker
-from runpyd.sessions.reach import Reach, speaking_of
+from runpyd.sessions.gate import Gate
+from runpyd.sessions.reach import speaking_of
 from runpyd.sessions.run import Run
-from runpyd.toolbox import environment
+from runpyd.store.journal import Decision
 from runpyd.toolbox.calling_cell import CallingCell, calling_cell
-from runpyd.toolbox.server import Toolbox
-from runpyd.upstream.config import built_in
+from runpyd.toolbox.files import read_file
+from runpyd.toolbox.server import ToolboxConnection
+from runpyd.upstream.catalog import Source
+from runpyd.upstream.tools import Tool
 
 
 class ProjectCalls:
-    def __init__(self, toolbox: Toolbox, broker: Broker, reach: Reach, run: Run, sandbox: Sandbox) -> None:
-        self._toolbox, self._broker, self._reach, self._run, self._sandbox = (
-            toolbox,
-            broker,
-            reach,
-            run,
-            sandbox,
-        )
+    def __init__(self, gate: Gate, run: Run, sandbox: Sandbox | None) -> None:
+        self._gate, self._run, self._sandbox = gate, run, sandbox
         self._seconds_used: defaultdict[str, float] = defaultdict(float)
 
-    async def call_tool(self, server: str, tool: str, arguments: dict[str, Any], raw: bool) -> Any:
-        if (
-            server.removeprefix("mcp_") == built_in.NAME
-            and (source := self._reach.source(server)).entry.built_in
-        ):
-            calling_cell.set(CallingCell(self._sandbox, self._run.note, self._clock_stopped))
-            found = (await source.connection.tools()).find(tool)
-            if found and found.name == environment.install_dependencies.__name__:
-                with speaking_of(built_in.NAME):
-                    project = self._toolbox.context(self._run.caller, None).project
-                arguments = await asyncio.to_thread(environment.spelled_out, project, arguments)
-        return await self._broker.call_tool(server, tool, arguments, raw)
+    async def admit(
+        self, source: Source, tool: Tool, arguments: dict[str, Any]
+    ) -> tuple[dict[str, Any], Decision]:
+        """As the gate does, and gives the arguments to send."""
+        assert isinstance(source.connection, ToolboxConnection)
+        calling_cell.set(CallingCell(self._sandbox, self._run.note, self._clock_stopped))
+        path = source.connection.path_read(tool.name, arguments)
+        asked = path and await self._admit_reading(source, tool, path)
+        with speaking_of(source.entry.name):
+            arguments = await source.connection.vet(tool.name, arguments)
+        decision = await self._gate.admit(source, tool, arguments)
+        return arguments, "approved" if asked else decision
+
+    async def _admit_reading(self, source: Source, tool: Tool, path: str) -> bool:
+        """Another tool is no way round the rule for read_file. Says whether that took an approval."""
+        reader = (await source.connection.tools()).find(read_file.__name__)
+        assert reader
+        # A write's vetting reads the file before its own question is put.
+        asks_anyway = self._gate.check(source, tool) and not tool.writes
+        try:
+            if not self._gate.check(source, reader) or asks_anyway:
+                return False
+            await self._gate.admit(source, reader, {"path": path, "for": tool.name})
+        except PolicyError as error:
+            raise type(error)(f"{tool.name} would read the project's files. {error}") from None
+        return True
 
     @contextlib.contextmanager
     def _clock_stopped(self, kind: str, allowance: float) -> Iterator[None]:

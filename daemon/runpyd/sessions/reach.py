@@ -78,7 +78,7 @@ class Reach:
             raise RunpydError(entry.problem or f"Server {name!r} is {entry.state}.")
         with speaking_of(name):
             connection = (
-                ToolboxConnection(self._services.toolbox, self._caller, self._session_id)
+                ToolboxConnection(self._services.toolbox, self._caller)
                 if entry.built_in
                 else self._services.upstreams.connection(entry, self._caller, self._session_id)
             )

@@ -13,7 +13,8 @@ from runpyd.toolbox.tools import Context
 
 @dataclass(frozen=True)
 class CallingCell:
-    sandbox: Sandbox
+    # None for a host script.
+    sandbox: Sandbox | None
     report: Report
     # Stops the cell's clock for a kind of work, until that kind has had so many seconds in this cell.
     clock_stopped: Callable[[str, float], contextlib.AbstractContextManager[Any]]
@@ -23,17 +24,14 @@ calling_cell: ContextVar[CallingCell] = ContextVar("calling_cell")
 
 
 @contextlib.asynccontextmanager
-async def cell_of(context: Context) -> AsyncIterator[CallingCell]:
-    """A call that no cell made, as a probe's, borrows a sandbox."""
-    if cell := calling_cell.get(None):
-        yield cell
+async def sandbox_of(context: Context) -> AsyncIterator[Sandbox]:
+    """The calling cell's. A host script borrows one."""
+    cell = calling_cell.get()
+    if cell.sandbox:
+        yield cell.sandbox
         return
-    sandbox = await context.pool.acquire(_ignore, str(context.project.root))
+    sandbox = await context.pool.acquire(cell.report, str(context.project.root))
     try:
-        yield CallingCell(sandbox, _ignore, lambda *_: contextlib.nullcontext())
+        yield sandbox
     finally:
         context.pool.release(sandbox)
-
-
-def _ignore(line: str) -> None:
-    pass

@@ -154,4 +154,7 @@ def _libraries() -> list[str]:
     return [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
 
 
-TOOLS = [BuiltInTool(each, writes=False) for each in (analyze_code, format_code, lint_code)]
+TOOLS = [
+    BuiltInTool(each, writes=False, reads=lambda arguments: arguments.get("path"))
+    for each in (analyze_code, format_code, lint_code)
+]

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from runpyd.errors import RunpydError
 from runpyd.sandbox.packages import changes
 from runpyd.sandbox.packages.conflicts import Conflict
@@ -16,7 +14,7 @@ from runpyd.sandbox.packages.manager import Change
 from runpyd.sandbox.packages.manifest import Manifest
 from runpyd.sandbox.packages.requirements import Wanted, parse_requirement
 from runpyd.settings import MIB
-from runpyd.toolbox.calling_cell import cell_of
+from runpyd.toolbox.calling_cell import calling_cell, sandbox_of
 from runpyd.toolbox.paths import ProjectFolder
 from runpyd.toolbox.scripts import run_script
 from runpyd.toolbox.tools import BuiltInTool, Context
@@ -76,8 +74,8 @@ async def list_packages(context: Context) -> list[Package]:
 async def check_conflicts(context: Context, requirements_file: str | None = None) -> list[Conflict]:
     """Find dependency conflicts: what an installed package or the project's requirements file needs and lacks."""
     declared = await asyncio.to_thread(declared_in, context.project, requirements_file)
-    async with cell_of(context) as cell:
-        return await context.packages.conflicts(cell.sandbox, _key(context), declared)
+    async with sandbox_of(context) as sandbox:
+        return await context.packages.conflicts(sandbox, _key(context), declared)
 
 
 async def freeze(context: Context) -> str:
@@ -106,26 +104,19 @@ def declared_in(project: ProjectFolder, file: str | None) -> dict[str, list[str]
     return {}
 
 
-class _Install(BaseModel):
-    requirements: list[str] | None = None
-    requirements_file: str | None = None
-    extras: list[str] | None = None
-    groups: list[str] | None = None
-
-
-def spelled_out(project: ProjectFolder, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """An install's arguments with every requirement of its file, so that an approval shows what it is for."""
-    # The call's own check reports what is wrong, after the policy has had its say.
-    with contextlib.suppress(RunpydError, ValidationError):
-        call, read = _Install.model_validate(arguments), reader(project)
-        sections = (call.extras or [], call.groups or [])
-        file = call.requirements_file
-        if not file and (any(sections) or not call.requirements):
-            file = usual_file(read, any(sections))
-        if file:
-            listed = gather(read, call.requirements or [], file, *sections).requirements
-            return {**arguments, "requirements_file": file, "requirements": listed}
-    return dict(arguments)
+def _spelled_out(
+    context: Context,
+    requirements: list[str] | None,
+    requirements_file: str | None,
+    extras: list[str] | None,
+    groups: list[str] | None,
+) -> dict[str, Any]:
+    """Every requirement of an install's file, so that an approval shows what it is for."""
+    read, sections, file = reader(context.project), (extras or [], groups or []), requirements_file
+    if not file and (any(sections) or not requirements):
+        file = usual_file(read, any(sections))
+    listed = gather(read, requirements or [], file, *sections).requirements
+    return {"requirements_file": file, "requirements": listed} if file else {}
 
 
 def _approved(
@@ -160,10 +151,11 @@ async def _change(
     shrinks: bool = False,
 ) -> Changed:
     change = Change(_key(context), edit, context.caller.env, constraints, shrinks)
+    cell = calling_cell.get()
     try:
-        async with cell_of(context) as cell, asyncio.timeout(_CHANGE_SECONDS):
+        async with sandbox_of(context) as sandbox, asyncio.timeout(_CHANGE_SECONDS):
             with cell.clock_stopped("packages", _CHANGE_SECONDS):
-                versions = await context.packages.change(cell.sandbox, change, cell.report)
+                versions = await context.packages.change(sandbox, change, cell.report)
     except RunpydError as error:
         raise RunpydError(f"Nothing was changed. {error}") from None
     except TimeoutError:
@@ -172,8 +164,15 @@ async def _change(
     added, removed = (
         dict(sorted(one.items() - other.items())) for one, other in ((after, before), (before, after))
     )
-    stale = "A module that this session has already imported keeps its old version. A new session or a script does not."
-    return Changed(added, removed, [stale] if added.keys() & removed.keys() else [])
+    earlier = context.packages.manifest("").versions | before
+    replaced = ", ".join(name for name, version in added.items() if earlier.get(name, version) != version)
+    stale = f"If this session has imported {replaced:.300}, it keeps the old version. A new session or a script does not."
+    return Changed(added, removed, [stale] if replaced and cell.sandbox else [])
+
+
+def _named_file(arguments: Mapping[str, Any]) -> str | None:
+    """An error quotes the line that is no requirement."""
+    return arguments.get("requirements_file")
 
 
 def _key(context: Context) -> str:
@@ -181,11 +180,11 @@ def _key(context: Context) -> str:
 
 
 TOOLS = [
-    BuiltInTool(install_dependencies, writes=True, check=_approved),
+    BuiltInTool(install_dependencies, writes=True, check=_spelled_out, reads=_named_file),
     BuiltInTool(update_package, writes=True, check=_check_update),
     BuiltInTool(remove_package, writes=True, check=_check_removal),
     BuiltInTool(list_packages, writes=False),
-    BuiltInTool(check_conflicts, writes=False),
+    BuiltInTool(check_conflicts, writes=False, reads=_named_file),
     BuiltInTool(freeze, writes=False),
-    BuiltInTool(run_script, writes=False),
+    BuiltInTool(run_script, writes=False, reads=lambda arguments: "."),
 ]

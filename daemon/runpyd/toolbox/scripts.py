@@ -9,7 +9,7 @@ from runpyd.errors import RunpydError
 from runpyd.sandbox.channel import Sandbox
 from runpyd.sandbox.script import Script, ScriptRun
 from runpyd.settings import MIB
-from runpyd.toolbox.calling_cell import cell_of
+from runpyd.toolbox.calling_cell import calling_cell
 from runpyd.toolbox.paths import missing, require_file
 from runpyd.toolbox.snapshot import MAX_ENTRIES, Snapshot
 from runpyd.toolbox.tools import Context
@@ -49,14 +49,14 @@ async def run_script(
     if not timeout > 0:
         raise RunpydError(f"`timeout` must be above 0 and at most {_LONGEST_SECONDS} seconds.")
     script = await asyncio.to_thread(_located, context, path, code, args or [], working_dir)
-    async with cell_of(context) as cell:
-        with cell.clock_stopped("scripts", _LONGEST_SECONDS + _COPY_SECONDS):
-            async with _turns:
-                sandbox = await context.pool.acquire(cell.report, str(context.project.root))
-                try:
-                    return await _run(context, sandbox, script, min(timeout, _LONGEST_SECONDS))
-                finally:
-                    context.pool.release(sandbox)
+    cell = calling_cell.get()
+    with cell.clock_stopped("scripts", _LONGEST_SECONDS + _COPY_SECONDS):
+        async with _turns:
+            sandbox = await context.pool.acquire(cell.report, str(context.project.root))
+            try:
+                return await _run(context, sandbox, script, min(timeout, _LONGEST_SECONDS))
+            finally:
+                context.pool.release(sandbox)
 
 
 def _located(

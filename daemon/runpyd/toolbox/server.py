@@ -8,7 +8,6 @@ from typing import Any
 
 from runpyd.caller import Caller
 from runpyd.errors import RunpydError
-from runpyd.redaction import Redactor
 from runpyd.sandbox.packages.manager import Packages
 from runpyd.sandbox.pool import Pool
 from runpyd.settings import Settings, config_file
@@ -28,11 +27,10 @@ _TOOLS = {tool.name: tool for tool in (*files.TOOLS, *code.TOOLS, *environment.T
 class Toolbox:
     settings: Settings
     discovery: Discovery
-    redactor: Redactor
     packages: Packages
     pool: Pool
 
-    def context(self, caller: Caller, session_id: int | None) -> Context:
+    def context(self, caller: Caller) -> Context:
         """Trust is looked up each time, so that revoking it also stops a cell that is running."""
         entry = self.discovery.discover(caller).servers.get(NAME)
         if not (caller.project and entry and entry.built_in):
@@ -40,22 +38,26 @@ class Toolbox:
         configs = [config_file(env) for env in (os.environ, caller.env)]
         own = [self.settings.state.root, *configs, *(each.parent for each in configs)]
         folder = ProjectFolder(caller.project, own, Credentials(self.discovery, caller).are_in)
-        return Context(folder, caller, session_id, **vars(self))
+        return Context(folder, caller, **vars(self))
 
 
 class ToolboxConnection:
     state = "connected"
     warning = None
 
-    def __init__(self, toolbox: Toolbox, caller: Caller, session_id: int | None) -> None:
-        self._context = functools.partial(toolbox.context, caller, session_id)
+    def __init__(self, toolbox: Toolbox, caller: Caller) -> None:
+        self._context = functools.partial(toolbox.context, caller)
 
     async def tools(self, refresh: bool = False) -> Toolset:
         return _toolset()
 
-    async def vet(self, tool: str, arguments: dict[str, Any]) -> None:
-        """Raises if the call would be refused anyway, so that nobody is asked to approve it."""
-        await _TOOLS[tool].vet(self._context(), arguments)
+    def path_read(self, tool: str, arguments: dict[str, Any]) -> str | None:
+        """The file or folder whose content this call can reveal, as read_file would."""
+        return _TOOLS[tool].reads(arguments)
+
+    async def vet(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments to approve and send. Raises if the call would be refused anyway, so that nobody is asked."""
+        return await _TOOLS[tool].vet(self._context(), arguments)
 
     async def call(
         self, tool: str, arguments: dict[str, Any], seconds: float | None, on_sending: Callable[[], None]

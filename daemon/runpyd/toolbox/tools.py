@@ -15,7 +15,6 @@ from pydantic_core import core_schema
 
 from runpyd.caller import Caller
 from runpyd.errors import RunpydError
-from runpyd.redaction import Redactor
 from runpyd.sandbox.packages.manager import Packages
 from runpyd.sandbox.pool import Pool
 from runpyd.settings import Settings
@@ -36,10 +35,8 @@ class Context:
 
     project: ProjectFolder
     caller: Caller
-    session_id: int | None
     settings: Settings
     discovery: Discovery
-    redactor: Redactor
     packages: Packages
     pool: Pool
 
@@ -71,8 +68,11 @@ class BuiltInTool:
     # Takes a Context, then the tool's arguments. It returns JSON values, dataclasses of them, or a Blob.
     function: Function
     writes: bool
-    # Takes the same arguments and changes nothing. It runs before anybody is asked for approval.
+    # Takes the same arguments and changes nothing. It runs before anybody is asked for approval, and may return
+    # arguments that say more exactly what the call is for.
     check: Function | None = None
+    # Gives, from the arguments, the path whose content the result or an error can show.
+    reads: Callable[[Mapping[str, Any]], str | None] = lambda arguments: None
 
     @property
     def name(self) -> str:
@@ -91,10 +91,10 @@ class BuiltInTool:
             "annotations": {"readOnlyHint": not self.writes},
         }
 
-    async def vet(self, context: Context, arguments: Mapping[str, Any]) -> None:
+    async def vet(self, context: Context, arguments: dict[str, Any]) -> dict[str, Any]:
         parsed = self._parse(arguments)
-        if self.check:
-            await _invoke(self.check, context, parsed, _WRITER)
+        exact = await _invoke(self.check, context, parsed, _WRITER) if self.check else None
+        return arguments | (exact or {})
 
     async def call(self, context: Context, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The MCP result."""

@@ -83,7 +83,7 @@ async def call_tool(call: Call) -> Any:
     try:
         await asyncio.shield(recorded)
         async with asyncio.timeout(run.limit):
-            result = await Broker(parts, run, record, reach).call_tool(
+            result = await Broker(parts, run, record, reach, None).call_tool(
                 server, tool, dict(call.params["arguments"]), False
             )
         status = "success"
