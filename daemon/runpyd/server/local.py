@@ -47,15 +47,19 @@ class LocalServer:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         async def send(message: dict[str, Any]) -> None:
-            writer.write(json.dumps(message).encode() + b"\n")
+            writer.write(_line(message))
             await writer.drain()
+
+        def post(event: Any) -> None:
+            if not writer.is_closing():
+                writer.write(_line({"event": event}))
 
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
             try:
                 if not (line := await reader.readline()):
                     return
                 op, params = _read_request(line)
-                call = Call(self._parts, params, lambda event: send({"event": event}))
+                call = Call(self._parts, params, lambda event: send({"event": event}), post)
                 if op == "mcp":
                     caller = call.caller
                     await send(
@@ -76,7 +80,7 @@ class LocalServer:
         self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         def refuse(line: bytes) -> None:
-            writer.write(json.dumps(_refusal(line)).encode() + b"\n")
+            writer.write(_line(_refusal(line)))
 
         server = build_server(self._parts, lambda _: caller)
         try:
@@ -85,6 +89,10 @@ class LocalServer:
             )
         finally:
             self._parts.sessions.end_soon(caller)
+
+
+def _line(message: dict[str, Any]) -> bytes:
+    return json.dumps(message).encode() + b"\n"
 
 
 def _read_request(line: bytes) -> tuple[str, dict[str, Any]]:

@@ -17,6 +17,8 @@ class Call:
     params: dict[str, Any]
     # Sends an event to the client, ahead of the result.
     emit: Callable[[Any], Awaitable[None]]
+    # The same without waiting, for a line of progress. It is dropped if the client has left.
+    post: Callable[[Any], None]
 
     @cached_property
     def caller(self) -> Caller:

@@ -9,23 +9,18 @@ from runpyd.errors import RunpydError
 from runpyd.server import tool
 from runpyd.server.operations.call import Call
 from runpyd.sessions.run import RunResult, Watcher
-from runpyd.tasks import Tasks
 
 
 class _Streamer(Watcher):
     def __init__(self, call: Call) -> None:
         self._call = call
-        self.notes = Tasks()
 
     async def output(self, stream: str, data: bytes) -> None:
-        await self._emit({"stream": stream, "base64": base64.b64encode(data).decode()})
+        with contextlib.suppress(ConnectionError):  # The client left, which cancels the run.
+            await self._call.emit({"stream": stream, "base64": base64.b64encode(data).decode()})
 
     def note(self, line: str) -> None:
-        self.notes.spawn(self._emit({"note": line}))
-
-    async def _emit(self, event: dict[str, str]) -> None:
-        with contextlib.suppress(ConnectionError):  # The client left, which cancels the run.
-            await self._call.emit(event)
+        self._call.post({"note": line})
 
 
 async def execute(call: Call) -> dict[str, Any]:
@@ -35,13 +30,10 @@ async def execute(call: Call) -> dict[str, Any]:
     except RunpydError as error:
         return vars(RunResult("validation_error", error=str(error)))
     request = dataclasses.replace(request, file=call.params.get("file"))
-    streamer = _Streamer(call)
     try:
-        result = await parts.sessions.run(request, caller, streamer)
+        return vars(await parts.sessions.run(request, caller, _Streamer(call)))
     finally:
         parts.sessions.end_soon(caller)
-    await streamer.notes.wait()
-    return vars(result)
 
 
 OPERATIONS = {"exec": execute}

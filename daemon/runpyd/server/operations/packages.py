@@ -16,7 +16,6 @@ from runpyd.sandbox.packages.manager import Change
 from runpyd.sandbox.packages.requirements import Wanted, parse_requirement
 from runpyd.sandbox.pool import Pool
 from runpyd.server.operations.call import Call
-from runpyd.tasks import Tasks
 from runpyd.toolbox.environment import declared_in, reader
 from runpyd.toolbox.paths import ProjectFolder
 
@@ -58,7 +57,7 @@ async def check_packages(call: Call) -> list[dict[str, Any]]:
     declared = {}
     if project := _project(call):
         declared = await asyncio.to_thread(declared_in, ProjectFolder(Path(project)), call.params["file"])
-    async with _holding_a_sandbox(call, project) as (sandbox, _):
+    async with _holding_a_sandbox(call, project) as sandbox:
         return [asdict(each) for each in await call.parts.packages.conflicts(sandbox, project, declared)]
 
 
@@ -74,32 +73,20 @@ def _project(call: Call) -> str:
 
 async def _change(call: Call, change: Change) -> dict[str, Any]:
     try:
-        async with _holding_a_sandbox(call) as (sandbox, report):
-            return await call.parts.packages.change(sandbox, change, report)
+        async with _holding_a_sandbox(call) as sandbox:
+            return await call.parts.packages.change(sandbox, change, call.post)
     except RunpydError as error:
         raise RunpydError(f"Nothing was changed. {error}") from None
 
 
 @contextlib.asynccontextmanager
-async def _holding_a_sandbox(call: Call, project: str = "") -> AsyncIterator[tuple[Sandbox, Report]]:
+async def _holding_a_sandbox(call: Call, project: str = "") -> AsyncIterator[Sandbox]:
     """Holding it also keeps the engine from being stopped as idle."""
-    notes = Tasks()
-
-    async def emit(line: str) -> None:
-        with contextlib.suppress(ConnectionError):  # The client left, which cancels the change.
-            await call.emit(line)
-
-    def report(line: str) -> None:
-        notes.spawn(emit(line))
-
+    sandbox = await _acquire(call.parts.pool, call.post, project)
     try:
-        sandbox = await _acquire(call.parts.pool, report, project)
-        try:
-            yield sandbox, report
-        finally:
-            call.parts.pool.release(sandbox)
+        yield sandbox
     finally:
-        await notes.wait(1)
+        call.parts.pool.release(sandbox)
 
 
 async def _acquire(pool: Pool, report: Report, project: str) -> Sandbox:

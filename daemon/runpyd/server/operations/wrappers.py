@@ -1,7 +1,6 @@
 """Outlines for `runpyd generate`, and the tool calls of host scripts that use what it wrote."""
 
 import asyncio
-import contextlib
 import time
 from typing import Any
 
@@ -12,21 +11,15 @@ from runpyd.sessions.outlines import Outlines
 from runpyd.sessions.reach import Reach
 from runpyd.sessions.run import Run, RunRequest, Watcher
 from runpyd.store.sessions import SessionRecord
-from runpyd.tasks import Tasks
 from runpyd.wrappers.names import module_names
 
 
 class _Notes(Watcher):
     def __init__(self, call: Call) -> None:
         self._call = call
-        self.sending = Tasks()
 
     def note(self, line: str) -> None:
-        self.sending.spawn(self._send(line))
-
-    async def _send(self, line: str) -> None:
-        with contextlib.suppress(ConnectionError):  # The script left, which cancels the call.
-            await self._call.emit({"note": line})
+        self._call.post({"note": line})
 
 
 async def outlines(call: Call) -> dict[str, Any]:
@@ -100,7 +93,6 @@ async def call_tool(call: Call) -> Any:
         parts.journal.end_run(run_id, status, run.duration_ms, 0)
     for notice in run.notices:
         notes.note(notice)
-    await notes.sending.wait()
     return result
 
 
