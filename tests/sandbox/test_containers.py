@@ -67,7 +67,7 @@ async def test_an_ended_process_leaves_its_last_words_and_refuses_writes(engine,
     async with prepared_backend(engine, tmp_path) as backend:
         process = await backend.launch(["-c", "import sys; print('out'); sys.exit('x' * 9000 + ' the end')"])
         assert await read_all(process) == b"out\n"
-        assert process.stderr_tail().endswith("x the end\n")
+        assert process.stderr_tail().endswith("the end")
         assert len(process.stderr_tail()) < 9000
         await process.destroy()
         await process.destroy()

@@ -12,10 +12,15 @@ WORKSPACE = "/workspace"
 # The one mount, which is read-only. It holds sets of packages.
 PACKAGES = "/runpyd/packages"
 SHM_SIZE = 64 * MIB
+CPU_PERIOD = 100_000
 # The environment that a backend gives its process, on top of an image's own.
 ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "MPLBACKEND": "Agg"}
 
 Report = Callable[[str], None]
+
+
+def cpu_quota(cpus: float) -> int:
+    return max(1000, round(cpus * CPU_PERIOD))  # The kernel's smallest quota.
 
 
 class SandboxError(RunpydError):

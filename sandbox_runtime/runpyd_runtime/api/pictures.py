@@ -91,9 +91,8 @@ def _fitted(image: Image) -> Image:
     try:
         with pillow.open(io.BytesIO(data)) as opened:
             size = opened.size
-            opened.draft(
-                None, (_USEFUL_SIDE, _USEFUL_SIDE)
-            )  # A JPEG is then decoded at a fraction of its size.
+            # A JPEG is then decoded at a fraction of its size.
+            opened.draft(None, (_USEFUL_SIDE, _USEFUL_SIDE))
             return _encode(opened, size)
     except Exception as error:  # The bytes may be anything.
         _say(f"{image!r} could not be shrunk or converted: {type(error).__name__}.")

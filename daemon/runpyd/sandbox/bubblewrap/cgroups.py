@@ -9,13 +9,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from runpyd.sandbox.backend import CPU_PERIOD, cpu_quota
 from runpyd.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _MOUNT = Path("/sys/fs/cgroup")
 _CONTROLLERS = {"memory": "memory", "pids": "pids", "cpus": "cpu"}
-_CPU_PERIOD = 100_000
 _DAEMON_LEAF = "runpyd-daemon"
 
 
@@ -69,7 +69,7 @@ class Cgroups:
 
     def _values(self, limit: str) -> Iterator[tuple[str, object]]:
         settings = self._settings
-        quota = max(1000, int((settings.cpus or 0) * _CPU_PERIOD))
+        quota = cpu_quota(settings.cpus or 0)
         match limit, self._unified:
             case "memory", True:
                 yield from (("memory.max", settings.memory), ("memory.swap.max", 0))
@@ -77,9 +77,9 @@ class Cgroups:
                 yield "memory.limit_in_bytes", settings.memory
                 yield "memory.memsw.limit_in_bytes", settings.memory
             case "cpus", True:
-                yield "cpu.max", f"{quota} {_CPU_PERIOD}"
+                yield "cpu.max", f"{quota} {CPU_PERIOD}"
             case "cpus", False:
-                yield from (("cpu.cfs_period_us", _CPU_PERIOD), ("cpu.cfs_quota_us", quota))
+                yield from (("cpu.cfs_period_us", CPU_PERIOD), ("cpu.cfs_quota_us", quota))
             case _:
                 yield "pids.max", settings.pids
 

@@ -46,9 +46,8 @@ async def open_shelf(state: StateDir) -> AsyncIterator[Shelf]:
                 f"The packages cannot be copied to {root}: {error!s:.200}. Check the disk."
             ) from None
         finally:
-            await asyncio.wait(
-                [copying]
-            )  # A thread cannot be cancelled, and the next draft has the same name.
+            # A thread cannot be cancelled, and the next draft has the same name.
+            await asyncio.wait([copying])
 
     pipe = asyncio.subprocess.PIPE
     keeper = _Keeper(

@@ -11,11 +11,11 @@ from aiodocker import DockerError
 from aiodocker.stream import Stream
 
 from runpyd.sandbox.containers.engine import ENGINE_ERRORS, Engine, explain
+from runpyd.tail import Tail
 
 log = logging.getLogger(__name__)
 
 _STDOUT = 1
-_STDERR_TAIL = 4096
 _SETTLE_SECONDS = 15
 _REMOVE_SECONDS = 20
 _RETRY_SECONDS = 0.05
@@ -28,7 +28,7 @@ class Container:
         self.name = name
         self._on_destroyed = on_destroyed
         self._stream: Stream | None = None
-        self._stderr = b""
+        self._stderr = Tail()
         self._starting: asyncio.Task[None] | None = None
         self._destroying: asyncio.Task[None] | None = None
 
@@ -42,7 +42,7 @@ class Container:
         with contextlib.suppress(*ENGINE_ERRORS):
             while self._stream and (message := await self._stream.read_out()):
                 if message.stream != _STDOUT:
-                    self._stderr = (self._stderr + message.data)[-_STDERR_TAIL:]
+                    self._stderr.add(message.data)
                 elif message.data:
                     return message.data
         return b""
@@ -56,7 +56,7 @@ class Container:
         raise ConnectionResetError("The sandbox's container cannot be reached.")
 
     def stderr_tail(self) -> str:
-        return self._stderr.decode(errors="replace")
+        return str(self._stderr)
 
     async def destroy(self) -> None:
         self._destroying = self._destroying or asyncio.create_task(self._destroy())

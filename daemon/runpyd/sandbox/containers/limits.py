@@ -3,8 +3,7 @@
 import json
 import re
 
-from runpyd.sandbox.backend import SandboxError, SandboxProcess
-from runpyd.sandbox.containers.walls import cpu_quota
+from runpyd.sandbox.backend import SandboxError, SandboxProcess, cpu_quota
 from runpyd.settings import MIB, Settings
 
 _CGROUP = "/sys/fs/cgroup"

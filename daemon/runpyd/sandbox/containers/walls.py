@@ -3,19 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runpyd.sandbox.backend import ENVIRONMENT, PACKAGES, SHM_SIZE, WORKSPACE
+from runpyd.sandbox.backend import CPU_PERIOD, ENVIRONMENT, PACKAGES, SHM_SIZE, WORKSPACE, cpu_quota
 from runpyd.sandbox.containers.image import Image
 from runpyd.settings import Settings
 
-CPU_PERIOD = 100_000
 # Podman copies these from its own environment, and a proxy's URL may hold a password.
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
 # Podman makes the first two writable in a read-only container; both engines do so with the third.
 _EXTRA_MOUNTS = ("/run", "/var/tmp", "/dev/mqueue")
-
-
-def cpu_quota(cpus: float) -> int:
-    return max(1000, round(cpus * CPU_PERIOD))  # The kernel's smallest quota.
 
 
 def container_config(

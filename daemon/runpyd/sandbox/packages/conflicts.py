@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from runpyd.sandbox.packages.requirements import normalized, without_credentials
+from runpyd.sandbox.packages.requirements import without_credentials
 from runpyd.sandbox.packages.target import Target
 
 
@@ -43,7 +44,7 @@ def find_conflicts(
             need = Requirement(text)
             if need.marker and not need.marker.evaluate(environment | {"extra": extra}):
                 continue
-            found = packages.get(name := normalized(need.name))
+            found = packages.get(name := canonicalize_name(need.name))
             if owner and not (found and need.specifier.contains(found.version, prereleases=True)):
                 need.marker = None
                 conflicts[owner, without_credentials(str(need))] = found.version if found else None
@@ -60,6 +61,8 @@ def find_conflicts(
 def _read(folder: Path) -> dict[str, _Package]:
     headers = [parse_email(path.read_bytes())[0] for path in folder.glob("*.dist-info/METADATA")]
     return {
-        normalized(each.get("name", "")): _Package(each.get("version", ""), each.get("requires_dist", []))
+        canonicalize_name(each.get("name", "")): _Package(
+            each.get("version", ""), each.get("requires_dist", [])
+        )
         for each in headers
     }

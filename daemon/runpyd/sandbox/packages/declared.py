@@ -9,15 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from runpyd.errors import RunpydError, did_you_mean
-from runpyd.sandbox.packages.requirements import (
-    HASH,
-    Wanted,
-    normalized,
-    parse_requirement,
-    without_credentials,
-)
+from runpyd.sandbox.packages.requirements import HASH, Wanted, parse_requirement, without_credentials
 
 # The content of a file in the project, or None if there is none. It refuses paths that lead outside.
 Reader = Callable[[str], bytes | None]
@@ -173,8 +168,8 @@ class _Pyproject:
             self._document = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
             raise RunpydError(f"It is not valid TOML: {error!s:.200}.") from None
-        self._name = normalized(str(self._table("project").get("name", "")))
-        self._elsewhere = set(map(normalized, self._table("tool", "uv", "sources")))
+        self._name = canonicalize_name(str(self._table("project").get("name", "")))
+        self._elsewhere = set(map(canonicalize_name, self._table("tool", "uv", "sources")))
         self._found: list[str] = []
         self._seen: set[tuple[str, str, str]] = set()
 
@@ -197,13 +192,13 @@ class _Pyproject:
         return self._found
 
     def _add_section(self, kind: str, name: str, marker: str) -> None:
-        if (key := (kind, normalized(name), marker)) in self._seen:
+        if (key := (kind, canonicalize_name(name), marker)) in self._seen:
             return
         self._seen.add(key)
         if len(self._seen) > _MAX_FILES:
             raise RunpydError(f"Over {_MAX_FILES} extras and groups include each other. Merge some.")
         place = ("project", "optional-dependencies") if kind == "extra" else ("dependency-groups",)
-        sections = {normalized(each): entries for each, entries in self._table(*place).items()}
+        sections = {canonicalize_name(each): entries for each, entries in self._table(*place).items()}
         if key[1] not in sections:
             advice = did_you_mean(name, sections) or f" It has: {', '.join(sections) or 'none':.300}."
             raise RunpydError(f"There is no {kind} {name!r:.100}.{advice}")
@@ -220,9 +215,8 @@ class _Pyproject:
         head, _, marker = text.partition("; ")
         if outer_marker and marker != outer_marker:
             marker = f"({outer_marker}) and ({marker})" if marker else outer_marker
-        if (
-            name == self._name
-        ):  # An extra that takes in others. The index's package of this name is a stranger's.
+        if name == self._name:
+            # An extra that takes in others. The index's package of this name is a stranger's.
             for extra in sorted(Requirement(head).extras):
                 self._add_section("extra", extra, marker)
         elif name in self._elsewhere:

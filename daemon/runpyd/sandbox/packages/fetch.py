@@ -10,11 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from runpyd.errors import RunpydError
 from runpyd.sandbox.backend import Report
 from runpyd.sandbox.packages.index import uv_settings
-from runpyd.sandbox.packages.requirements import normalized, without_credentials
+from runpyd.sandbox.packages.requirements import without_credentials
 from runpyd.sandbox.packages.target import Target
 
 _PROGRESS = re.compile(r"(Downloading|Downloaded|Prepared) ")
@@ -48,7 +49,7 @@ class Fetcher:
             (limits := self._scratch / "constraints.txt").write_text("\n".join(constraints))
             options.append(f"--constraints={limits}")
         await self._uv(["compile", str(wanted), *options], offline)
-        return {normalized(name): version for name, version in _PIN.findall(pins.read_text())}
+        return {canonicalize_name(name): version for name, version in _PIN.findall(pins.read_text())}
 
     async def unpack(
         self,

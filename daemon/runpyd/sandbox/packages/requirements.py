@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from runpyd.errors import RunpydError
 
@@ -59,11 +60,7 @@ def parse_requirement(text: str) -> tuple[str, str]:
             "like: pandas, 'pandas[excel]>=2.2'. Packages come only from the user's index, never from a URL or a "
             "path. For a wheel of your own, set UV_FIND_LINKS to its folder and give its name."
         ) from None
-    return normalized(match[1]), plain
-
-
-def normalized(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    return canonicalize_name(match[1]), plain
 
 
 def without_credentials(text: str) -> str:
