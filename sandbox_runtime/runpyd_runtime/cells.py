@@ -59,6 +59,14 @@ def parse(filename: str) -> ast.Module:
     return ast.increment_lineno(ast.Module(block.body + rest, []), -1)
 
 
+def statement_at(tree: ast.Module, line: int, column: int) -> ast.stmt:
+    return next(
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.stmt) and (node.lineno, node.col_offset) == (line, column)
+    )
+
+
 def compile_tree(tree: ast.Module, filename: str) -> CodeType:
     code: CodeType = compile(tree, filename, "exec", _FLAGS, dont_inherit=True)
     return code

@@ -166,7 +166,9 @@ async def _change(
     )
     earlier = context.packages.manifest("").versions | before
     replaced = ", ".join(name for name, version in added.items() if earlier.get(name, version) != version)
-    stale = f"If this session has imported {replaced:.300}, it keeps the old version. A new session gets the new."
+    stale = (
+        f"If this session has imported {replaced:.300}, it keeps the old version. A new session gets the new."
+    )
     return Changed(added, removed, [stale] if replaced and cell.sandbox else [])
 
 

@@ -91,11 +91,7 @@ def _define(namespace: Namespace, saved: Mapping[str, Any], parse: Callable[[str
     name, inputs = saved["name"], {name: ast.literal_eval(text) for name, text in saved["inputs"].items()}
     for statement in (Statement(*place) for place in saved["statements"]):
         tree = parse(statement.filename)
-        node = next(
-            node
-            for node in ast.walk(tree)
-            if isinstance(node, ast.stmt) and (node.lineno, node.col_offset) == statement[1:]
-        )
+        node = cells.statement_at(tree, statement.line, statement.column)
         futures = [
             each for each in tree.body if isinstance(each, ast.ImportFrom) and each.module == "__future__"
         ]

@@ -29,11 +29,7 @@ class Reads(NamedTuple):
 
 
 def node_at(filename: str, line: int, column: int) -> ast.stmt:
-    return next(
-        node
-        for node in ast.walk(cells.parse(filename))
-        if isinstance(node, ast.stmt) and (node.lineno, node.col_offset) == (line, column)
-    )
+    return cells.statement_at(cells.parse(filename), line, column)
 
 
 def node_of(function: FunctionType) -> FunctionNode | ast.Lambda | None:

@@ -10,6 +10,7 @@ from runpyd.errors import RunpydError
 from runpyd.server import tool
 from runpyd.server.dashboard.texts import compact_size
 from runpyd.server.parts import Parts
+from runpyd.server.server_rows import server_row
 from runpyd.upstream.aliases import server_aliases
 from runpyd.upstream.catalog.keys import keys_of
 from runpyd.upstream.spec import ServerEntry
@@ -71,15 +72,10 @@ class Servers:
         }
 
     async def _row(self, entry: ServerEntry, caller: Caller) -> dict[str, Any]:
-        state, error = self._parts.upstreams.status(entry, caller) if entry.spec else (entry.state, None)
         indexed = await self._offered(entry)
         return {
-            "name": entry.name,
-            "transport": entry.transport,
-            "source": entry.source,
-            "scope": entry.scope,
-            "state": state,
-            "problem": self._parts.redactor.redact(" ".join(filter(None, (entry.problem, error)))),
+            "problem": "",
+            **server_row(self._parts, entry, caller),
             "tools": len(indexed.tools) if indexed else None,
             "bytes": sum(size for _, size in indexed.tools) if indexed else None,
         }

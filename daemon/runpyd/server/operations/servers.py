@@ -5,16 +5,16 @@ from typing import Any
 
 from runpyd.errors import RunpydError
 from runpyd.server.operations.call import Call
+from runpyd.server.server_rows import server_row
 from runpyd.upstream.config.built_in import GRANT, GRANT_KEY
 from runpyd.upstream.config.review import review
-from runpyd.upstream.spec import ServerEntry
 
 
 async def list_servers(call: Call) -> dict[str, Any]:
     found = call.parts.discovery.discover(call.caller)
-    rows = {name: _row(entry, call) for name, entry in found.servers.items()}
+    rows = {name: server_row(call.parts, entry, call.caller) for name, entry in found.servers.items()}
     for entry in found.shadowed:
-        rows[entry.name].setdefault("shadowed", []).append(_row(entry, call))
+        rows[entry.name].setdefault("shadowed", []).append(server_row(call.parts, entry, call.caller))
     return {"servers": list(rows.values()), "problems": found.problems}
 
 
@@ -45,20 +45,6 @@ def _project(call: Call) -> Path:
     if call.caller.project is None:
         raise RunpydError("The root and the home folder are no project. Name one: `runpyd trust DIR`.")
     return call.caller.project
-
-
-def _row(entry: ServerEntry, call: Call) -> dict[str, Any]:
-    state, error = call.parts.upstreams.status(entry, call.caller) if entry.spec else (entry.state, None)
-    row = {
-        "name": entry.name,
-        "transport": entry.transport,
-        "source": entry.source,
-        "state": state,
-        "scope": entry.scope,
-    }
-    if problem := " ".join(filter(None, (entry.problem, error))):
-        row["problem"] = call.parts.redactor.redact(problem)
-    return row
 
 
 OPERATIONS = {
