@@ -59,7 +59,7 @@ def test_a_skill_that_hangs_while_loading_is_stopped(host, user):
 
 
 def test_the_host_refuses_every_predefined_name(user):
-    code = "import sys\nlist(sys.modules['runpyd_runtime.api.helpers'].PREDEFINED)"
+    code = "[*runtime.PREDEFINED, *runtime.__all__]"
     for name in [*user.value(code), "runtime", "mcp_servers", "json", "../x", "class", "\ufb01t", ""]:
         with pytest.raises(RunpydError, match="Rename"):
             checked_draft(name, "", "", "")

@@ -18,7 +18,9 @@ _HELPERS = """
     list_skills load_memory mcp memory_exists run_skill runtime save_memory save_tool update_memory
     call_tool call_tool_sync capability_summary describe_server discovered_servers last_output
     list_loaded_server_metadata list_servers list_servers_sync list_tools list_tools_sync query_tool_docs
-    query_tool_docs_sync search_tool_docs search_tool_docs_sync write_wrappers
+    query_tool_docs_sync search_tool_docs search_tool_docs_sync write_wrappers Image UnknownServerError
+    get_prompt get_prompt_sync list_prompts list_prompts_sync list_resource_templates list_resource_templates_sync
+    list_resources list_resources_sync read_resource read_resource_sync
 """
 _BUILT_IN = frozenset((*_HELPERS.split(), *dir(builtins)))
 
