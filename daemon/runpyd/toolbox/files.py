@@ -2,8 +2,6 @@
 
 import base64
 import contextlib
-import io
-import itertools
 import mimetypes
 import os
 import stat
@@ -69,10 +67,7 @@ def read_file(
         known = mime_type if not packing else None
         return Blob(data, known or "application/octet-stream", (context.project.root / path).as_uri())
     text = texts.decode(data, path, encoding)
-    if not (start_line or end_line):
-        return text
-    # Not splitlines, which also breaks at form feeds, and so counts otherwise than editors and Python.
-    return "".join(itertools.islice(io.StringIO(text, newline=""), (start_line or 1) - 1, end_line))
+    return texts.lines(text, start_line or 1, end_line) if start_line or end_line else text
 
 
 def write_file(

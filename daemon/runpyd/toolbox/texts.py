@@ -1,6 +1,7 @@
 """Text in a file's own encoding, byte-order mark and line ends."""
 
 import codecs
+import itertools
 import re
 from typing import NamedTuple
 
@@ -34,6 +35,13 @@ def decode(data: bytes, path: str, encoding: str | None = None) -> str:
     raise RunpydError(
         f"{path!r} {cause}. Name it, as in read_file(encoding='cp1251'), or get the bytes with binary=True."
     )
+
+
+def lines(text: str, first: int, last: int | None) -> str:
+    """From 1, and with the last. Not by splitlines, which also breaks at form feeds, unlike editors and Python."""
+    ends = (match.end() for match in re.finditer(r"\r\n?|\n", text))
+    start = next(itertools.islice(ends, first - 2, None), len(text)) if first > 1 else 0
+    return text[start : next(itertools.islice(ends, last - first, None), None) if last else None]
 
 
 def encode(text: str, old: bytes, path: str, encoding: str | None, append: bool) -> bytes:

@@ -102,7 +102,7 @@ class BuiltInTool:
             self.function, context, self._parse(arguments), _WRITER if self.writes else _READERS
         )
         if isinstance(result, Blob):
-            blob = base64.b64encode(result.data).decode()
+            blob = await asyncio.wrap_future(_READERS.submit(_as_base64, result.data))
             resource = {"uri": result.uri, "mimeType": result.mime_type, "blob": blob}
             return {"content": [{"type": "resource", "resource": resource}]}
         return {"content": [], "structuredContent": {"result": self._result.dump_python(result)}}
@@ -131,6 +131,12 @@ class BuiltInTool:
 class _Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: core_schema.CoreSchema | Any) -> bool:
         return False
+
+
+def _as_base64(data: bytes) -> str:
+    """In pieces, since one call would hold the GIL throughout."""
+    step = 3 * 2**18
+    return "".join(base64.b64encode(data[at : at + step]).decode() for at in range(0, len(data), step))
 
 
 async def _invoke(
