@@ -171,6 +171,7 @@ def test_nobody_is_asked_about_a_write_that_cannot_happen(project):
         ("write_file", {"path": "folder", "content": ""}, "a folder"),
         ("write_file", {"path": "folder/a.txt", "content": "→"}, "encoding='utf-8'"),
         ("write_file", {"path": "x", "content": {"base64": "?"}}, "not valid base64"),
+        ("write_file", {"path": "x", "content": {"a": 1}}, "json.dumps"),
         ("delete_file", {"path": "missing"}, "does not exist"),
         ("create_directory", {"path": "folder/a.txt"}, "not a folder"),
     ]:
@@ -184,7 +185,9 @@ def test_a_path_that_changes_while_the_question_is_open_is_checked_again(project
     approval = next_approval(project)
     project.link("out.txt", project.put(".git/config", "kept"))
     project.daemon.ask("approvals.approve", id=approval["id"], calls=1, session=False)
-    assert "is protected" in call.result().error
+    assert "PolicyError: 'out.txt' is protected" in call.result().error
+    (journalled,) = project.daemon.ask("history", all=True, filters={}, limit=1)[0]["calls"]
+    assert (journalled["decision"], journalled["outcome"]) == ("denied", "failed")
     assert (project.root / ".git/config").read_text() == "kept"
 
 

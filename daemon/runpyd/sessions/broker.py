@@ -158,6 +158,9 @@ class Broker:
         except OutcomeUnknownError as error:
             advice = f"\n{label} may have run: check before you call it again." if tool.writes else ""
             raise RunpydError(f"{error}{advice}") from None
+        except PolicyError:  # The built-in server found the path off limits.
+            call.outcome, call.decision = "failed", "denied"
+            raise
         except UpstreamError:
             call.outcome = "failed"
             raise

@@ -8,6 +8,7 @@ from typing import Any
 
 from runpyd.caller import Caller
 from runpyd.errors import RunpydError
+from runpyd.policy import PolicyError
 from runpyd.sandbox.packages.manager import Packages
 from runpyd.sandbox.pool import Pool
 from runpyd.settings import Settings, config_file
@@ -66,6 +67,8 @@ class ToolboxConnection:
         on_sending()
         try:
             return await _TOOLS[tool].call(context, arguments)
+        except PolicyError:
+            raise
         except RunpydError as error:
             return {"isError": True, "content": [{"type": "text", "text": str(error)}]}
 

@@ -33,7 +33,8 @@ def decode(data: bytes, path: str, encoding: str | None = None) -> str:
     except UnicodeError as error:
         cause = f"is not valid {form and form.codec} at byte {getattr(error, 'start', '?')}"
     raise RunpydError(
-        f"{path!r} {cause}. Name it, as in read_file(encoding='cp1251'), or get the bytes with binary=True."
+        f"{path!r} {cause}. Name the right encoding, as in read_file(encoding='cp1251'), "
+        "or get the bytes with binary=True."
     )
 
 

@@ -12,7 +12,10 @@ from runpyd_runtime.api.values import Media
 
 
 def with_content_encoded(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-    data = _bytes_of(arguments.get("content"), os.path.splitext(str(arguments.get("path")))[1].lower())
+    content = arguments.get("content")
+    if isinstance(content, dict) and "base64" not in content:
+        raise TypeError("`content` must be text or bytes, not a dict. Pass json.dumps(content).")
+    data = _bytes_of(content, os.path.splitext(str(arguments.get("path")))[1].lower())
     if data is None:
         return arguments
     return {**arguments, "content": {"base64": base64.b64encode(data).decode()}}
