@@ -39,7 +39,7 @@ require_programs() {
 is_recent_python() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 
 make_venv() {
-    for python in ${PYTHON:+"$PYTHON"} python3 python3.14 python3.13 python3.12 python3.11 python ""; do
+    for python in ${PYTHON:+"$PYTHON"} python3 python3.15 python3.14 python3.13 python3.12 python3.11 python ""; do
         is_recent_python "$python" && break
     done
     [ -n "$python" ] || fail "Python 3.11 or newer was not found. Install it, or set PYTHON to its path."
@@ -68,6 +68,6 @@ install_runpyd() {
     set -- --quiet --constraint deploy/constraints.txt --editable ".${1:+[$1]}"
     # uv, which runpyd needs anyway, is several times faster. pip is the fallback, as it knows all of its own settings.
     { pip install --quiet --constraint deploy/constraints.txt uv && uv_pip_install "$@"; } >&2 || pip install "$@" >&2 ||
-        fail "pip could not install the dependencies. Check the network, and run this again."
+        fail "pip could not install the dependencies. Its reason is above: check the network, or set PYTHON to another version and delete .venv."
     printf '%s\n' "$wanted" >"$stamp"
 }
