@@ -42,7 +42,8 @@ def test_the_repositorys_files_that_are_named_exist(page):
     pattern = r"(?:daemon|sandbox_runtime|migrations|deploy|\.ci)/[\w./-]*"
     named = [match[0] for span in spans(page, "code_inline") if (match := re.match(pattern, span.content))]
     modules = re.findall(r"python -m (tests\.[\w.]+)", (ROOT / page).read_text())
-    named += [f"{module.replace('.', '/')}.py" for module in modules]
+    paths = (module.replace(".", "/") for module in modules)
+    named += [f"{path}/__main__.py" if (ROOT / path).is_dir() else f"{path}.py" for path in paths]
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
