@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -75,6 +76,30 @@ class CatalogStore:
         values = [" OR ".join(map(_phrase, terms)), json.dumps(listings)]
         return await self._database.run(lambda db: db.conn.execute(_MATCH, values).fetchall())
 
+    async def match_related(
+        self, related: Mapping[str, Sequence[str]], listings: Sequence[int]
+    ) -> list[tuple[int, int, float]]:
+        """As `match`, with a row for each word that a tool has a stand-in for.
+
+        Only its best stand-in counts, and as no rarer than the word. Else, where many tools `read`, the one
+        that can `get` and `retrieve` would beat them all.
+        """
+
+        def work(db: Db) -> list[tuple[int, int, float]]:
+            (total,) = db.conn.execute("SELECT count(*) FROM catalog_text_docsize").fetchone()
+            among, found = json.dumps(listings), []
+            for word, terms in related.items():
+                best: dict[tuple[int, int], float] = {}
+                ceiling = _rarity(db, word, total)
+                for term in terms:
+                    scale = min(1, ceiling / _rarity(db, term, total))
+                    for listing, position, score in db.conn.execute(_MATCH, [_phrase(term), among]):
+                        best[listing, position] = max(best.get((listing, position), 0), scale * score)
+                found += [(*place, score) for place, score in best.items()]
+            return found
+
+        return await self._database.run(work) if related else []
+
     async def absent(self, words: Sequence[str]) -> list[str]:
         """The words that no tool has in any inflection."""
         sql = "SELECT 1 FROM catalog_text WHERE catalog_text MATCH ? LIMIT 1"
@@ -113,6 +138,13 @@ class CatalogStore:
 def _phrase(term: str) -> str:
     quoted = term.removesuffix("*").replace('"', '""')
     return f'"{quoted}"' + "*" * term.endswith("*")
+
+
+def _rarity(db: Db, term: str, total: int) -> float:
+    """The inverse document frequency, as FTS5's bm25() has it."""
+    sql = "SELECT count(*) FROM catalog_text WHERE catalog_text MATCH ?"
+    (count,) = db.conn.execute(sql, [_phrase(term)]).fetchone()
+    return max(math.log((total - count + 0.5) / (count + 0.5)), 1e-6)
 
 
 def _delete_listing(db: Db, key: str) -> None:

@@ -109,6 +109,15 @@ async def test_queries_as_people_write_them(rig):
     assert {query: "".join((await rig.found(query, office))[:1]) for query in expected} == expected
 
 
+async def test_rare_synonyms_do_not_beat_a_common_word_itself(rig):
+    readers = [tool(f"read_{kind}_file", "Read a file.") for kind in ("text", "media", "binary")]
+    others = [tool(f"{verb}_file") for verb in ("write", "edit", "move", "touch")]
+    files = rig.source("files", [tool("get_file_info", "Retrieve a file's size."), *readers, *others])
+    found = await rig.found("read files", files)
+    assert set(found[:3]) == {each["name"] for each in readers}
+    assert found[3] == "get_file_info"
+
+
 async def test_a_query_is_only_text(rig):
     office = rig.source("office", OFFICE)
     for query in ("", " ", "zzqqx", '"', "*", "name:", "NEAR(", "'); SELECT 1 --", "\0\udc00"):

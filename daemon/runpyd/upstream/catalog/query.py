@@ -21,7 +21,8 @@ class Query(NamedTuple):
     # With its typos corrected.
     text: str
     terms: list[str]
-    related: list[str]
+    # By word: the terms that may stand in for it.
+    related: dict[str, list[str]]
 
 
 async def read_query(
@@ -41,10 +42,14 @@ async def read_query(
     # The last character of unspaced text is in the pair before it. One that stands alone begins pairs.
     paired = {word[1] for word in words if len(word) == 2 and is_unspaced(word)}
     terms = [word + "*" * (len(word) == 1 and is_unspaced(word)) for word in words if word not in paired]
-    related = [f"{word}*" for word in absent if len(word) >= _SHORTEST_PREFIX]
-    related += [other for word in words for other in synonyms(word) if other not in words]
+    stands_for = {f"{word}*": word for word in absent if len(word) >= _SHORTEST_PREFIX}
+    for word in words:
+        stands_for |= {other: word for other in synonyms(word) if not (other in words or other in stands_for)}
+    related: dict[str, list[str]] = {}
+    for other, word in itertools.islice(stands_for.items(), _MOST_RELATED):
+        related.setdefault(word, []).append(other)
     return Query(
         re.sub(r"[A-Za-z]+", lambda word: " ".join(meant.get(word[0].lower()) or [word[0]]), text),
         list(dict.fromkeys(terms + joined))[:_MOST_WORDS],
-        list(dict.fromkeys(related))[:_MOST_RELATED],
+        related,
     )

@@ -44,9 +44,13 @@ class Ranker:
             corpus.vectors = await self._vectors.of(encoder, [server.listing for server in servers])
         is_word = encoder.knows if encoder else lambda _: False
         query = await read_query(text, corpus.vocabulary, self._storage, is_word)
-        own, related = await asyncio.gather(
-            *(self._storage.match(terms, ids) for terms in (query.terms, query.related))
+        # Beside meaning, words are only a nudge, and stand-ins need no holding down.
+        matching_related = (
+            self._storage.match([term for terms in query.related.values() for term in terms], ids)
+            if encoder and corpus.vectors
+            else self._storage.match_related(query.related, ids)
         )
+        own, related = await asyncio.gather(self._storage.match(query.terms, ids), matching_related)
 
         def rank() -> list[Hit]:
             scores = {(listing, position): score for listing, position, score in own}
