@@ -344,7 +344,9 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     reasons = (str(report.longrepr[-1]) for report in terminalreporter.stats.get("skipped", []))
     missing = {
-        match.groups() for each in reasons if (match := re.match(r"Skipped: (.+?) is unavailable: (.*)", each))
+        match.groups()
+        for each in reasons
+        if (match := re.match(r"Skipped: (.+?) is unavailable: (.*)", each))
     }
     for what, reason in sorted(missing):
         terminalreporter.write_line(f"Not tested: {what} ({reason})", yellow=True)

@@ -29,8 +29,7 @@ def growth(ours, effort):
         for label, (usual, work) in works.items():
             sizes = (usual, 10 * usual)
             times, peaks = zip(*(_measure(contender, work, size, effort(5)) for size in sizes), strict=True)
-            both = (", ".join(map(number, each)) for each in (sizes, times, [times[1] / times[0]], peaks))
-            row(contender.name, label, *both)
+            _report(contender, label, sizes, times, peaks)
         _editors(contender)
 
 
@@ -87,5 +86,9 @@ def _editors(contender):
             times.append(took)
             used.append(memory(fresh.processes(editors))[0] - before)
     fresh.daemon.cli("stop")
-    both = (", ".join(map(number, each)) for each in (sizes, times, [times[1] / times[0]], used))
-    row(contender.name, "Editors (PSS of all processes)", *both)
+    _report(contender, "Editors (PSS of all processes)", sizes, times, used)
+
+
+def _report(contender, label, sizes, times, megabytes):
+    columns = sizes, times, [times[1] / times[0]], megabytes
+    row(contender.name, label, *(" → ".join(map(number, each)) for each in columns))
