@@ -1,5 +1,6 @@
 """The user's rules for tool calls: `[policy]` in config.toml, which a project's own file can only tighten."""
 
+import functools
 import os
 import stat
 import time
@@ -36,7 +37,7 @@ class Verdict(NamedTuple):
     rule: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rules:
     source: str
     default: str = "allow"
@@ -167,7 +168,7 @@ class Policy:
         self._files = files
 
     def rules(self) -> "Rulebook":
-        return Rulebook([file.rules() for file in self._files])
+        return Rulebook(tuple(file.rules() for file in self._files))
 
     def problems(self) -> list[str]:
         self.rules()
@@ -177,10 +178,11 @@ class Policy:
 class Rulebook(NamedTuple):
     """The user's rules, then the project's. The stricter verdict wins."""
 
-    layers: list[Rules]
+    layers: tuple[Rules, ...]
 
+    @functools.lru_cache(maxsize=1024)  # noqa: B019 - it holds on to a few old rules at most
     def judge(
-        self, servers: Sequence[str], tools: Sequence[str], writes: bool, built_in: bool = False
+        self, servers: tuple[str, ...], tools: tuple[str, ...], writes: bool, built_in: bool = False
     ) -> Verdict:
         spellings = list({f"{server}/{tool}".lower() for server in servers for tool in tools})
         verdicts = [rules.judge(spellings, writes) for rules in self.layers]

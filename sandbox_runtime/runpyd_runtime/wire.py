@@ -3,6 +3,7 @@
 A frame is a fixed header (marker, kind, two lengths), a JSON object and an optional blob of bytes.
 """
 
+import functools
 import json
 import re
 import struct
@@ -67,12 +68,17 @@ class Frame(NamedTuple):
             text = self.text.decode()
             if _ESCAPED_SURROGATE.search(self.text):
                 text = _SURROGATE.sub("\ufffd", json.dumps(json.loads(text), ensure_ascii=False))
-            body = json.loads(text, object_hook=object_hook)
+            body = _decoder(object_hook).decode(text)
         except (ValueError, RecursionError) as error:
             raise WireError(f"a frame does not hold JSON ({type(error).__name__})") from None
         if not isinstance(body, dict):
             raise WireError("a frame does not hold a JSON object")
         return body
+
+
+@functools.cache
+def _decoder(object_hook: Callable[[dict[str, Any]], Any] | None) -> json.JSONDecoder:
+    return json.JSONDecoder(object_hook=object_hook)
 
 
 def plain_json(value: object) -> bytes:

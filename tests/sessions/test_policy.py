@@ -64,7 +64,7 @@ def test_verdicts(tmp_path, user, project, tool, is_write, action):
     if project:
         (tmp_path / PROJECT_FILE).write_text(f"[policy]\n{project}")
     rules = Policies(tmp_path / "config.toml").for_project(tmp_path).rules()
-    assert rules.judge(["gh"], [tool], is_write).action == action
+    assert rules.judge(("gh",), (tool,), is_write).action == action
 
 
 @pytest.mark.parametrize(
@@ -83,10 +83,10 @@ def test_a_broken_or_half_saved_file_never_loosens_the_policy(tmp_path, broken):
     path.write_text('[policy]\ndeny = ["*/delete"]')
     policy = Policies(path).for_project(None)
     path.write_text(broken)
-    assert policy.rules().judge(["gh"], ["delete"], True).action == "deny"
+    assert policy.rules().judge(("gh",), ("delete",), True).action == "deny"
     assert bool(policy.problems()) == bool(broken)
     path.unlink()
-    eventually(lambda: policy.rules().judge(["gh"], ["delete"], True).action == "allow")
+    eventually(lambda: policy.rules().judge(("gh",), ("delete",), True).action == "allow")
 
 
 def test_a_denied_tool_is_refused_however_it_is_spelled_and_is_hidden(guarded):

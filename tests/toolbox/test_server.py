@@ -109,7 +109,7 @@ def test_only_the_users_rule_that_names_the_server_allows_a_write(tmp_path, user
     (tmp_path / "config.toml").write_text(f"[policy]\n{user}")
     (tmp_path / PROJECT_FILE).write_text(f"[policy]\n{own}")
     rules = Policies(tmp_path / "config.toml").for_project(tmp_path).rules()
-    assert rules.judge(["project"], ["write_file"], True, built_in=True).action == action
+    assert rules.judge(("project",), ("write_file",), True, built_in=True).action == action
 
 
 def test_a_write_waits_for_approval_and_is_journalled(project):

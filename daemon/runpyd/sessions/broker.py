@@ -66,8 +66,9 @@ class Broker:
             self._run.notice(f"Server {source.entry.name!r} had stopped answering, so it was restarted.")
         resolved = await self._reach.tool(source, tool, tools)
         label = f"{source.entry.name}.{resolved.name}"
-        with self._journalling_refusal(source, resolved):
-            self._gate.check(source, resolved)
+        if source.denies(resolved):  # Before a slip in the arguments could show its signature.
+            with self._journalling_refusal(source, resolved):
+                self._gate.check(source, resolved)
         arguments = self._catalog.checked_arguments(source, resolved, arguments)
         for name in undeclared(arguments, resolved.input_schema):
             self._run.notice(f"{label} declares no argument {name!r:.80}. It may be ignored.")

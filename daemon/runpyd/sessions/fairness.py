@@ -7,6 +7,8 @@ from runpyd.sessions.run import Run
 
 # A run counts as short for this long.
 _SHORT_SECONDS = 0.05
+# What its result then needs to reach the client.
+_REPLY_SECONDS = 0.002
 # However busy the others are, a long run keeps the rest of its time.
 _MOST_GIVEN = 0.8
 
@@ -34,5 +36,6 @@ class Fairness:
         short = [other.finished for other, since in self._arrivals.items() if now - since < _SHORT_SECONDS]
         if short and age > _SHORT_SECONDS and given < age * _MOST_GIVEN:
             await asyncio.wait(short, timeout=_SHORT_SECONDS)
+            await asyncio.sleep(_REPLY_SECONDS)
             if run in self._arrivals:
                 self._given[run] = given + time.monotonic() - now

@@ -96,7 +96,9 @@ class Tool:
         if more or isinstance(arguments, str | int | float | list | tuple):
             signature = manuals.docs_of(self._server, self.__name__)["signature"]
             raise TypeError(f"{self.__name__} takes keyword arguments or one dict:\n{signature}")
-        if keywords:
+        if arguments is None:
+            arguments = keywords
+        elif keywords:
             arguments = _as_json_object(arguments, self._server, self.__name__) | keywords
         return begin_call(self._server, self.__name__, arguments, finish=self._finish)
 
