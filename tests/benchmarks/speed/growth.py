@@ -24,7 +24,7 @@ def growth(ours, effort):
     heading(title, "Backend", "Work", "Size", "ms", "Ratio", "MB")
     for contender in ours:
         works = {label: (size, _cell(code)) for label, (size, code) in CELLS.items()}
-        works["Records checkpointed"] = (30_000, _checkpoint)
+        works["Records made and checkpointed"] = (30_000, _checkpoint)
         works["Tools indexed and searched"] = (500, _tools)
         for label, (usual, work) in works.items():
             sizes = (usual, 10 * usual)
@@ -56,8 +56,12 @@ def _cell(code):
 
 
 def _checkpoint(contender, editor, size, round):
-    editor.ok(f"rows = [{{'id': n, 'name': f'{round}-{{n}}'}} for n in range({size})]")
-    return milliseconds(contender.settle)
+    # In a new session, since a series of large checkpoints is spaced out on purpose.
+    with editor_of(contender) as editor:
+        editor.ok("pass")
+        contender.settle()
+        code = f"rows = [{{'id': n, 'name': f'{round}-{{n}}'}} for n in range({size})]"
+        return milliseconds(editor.ok, code) + milliseconds(contender.settle)
 
 
 def _tools(contender, editor, size, round):
