@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import tarfile
 import tempfile
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -47,7 +47,18 @@ async def upload_draft(engine: Engine, keeper: str, folder: Path) -> None:
         # Beside the packages: /tmp may be memory.
         with tempfile.TemporaryFile(dir=folder.parent) as archive:
             await asyncio.to_thread(_pack, folder, archive)
-            await engine.api.containers.container(keeper).put_archive(PACKAGES, archive)  # type: ignore[no-untyped-call]
+            await engine.api.containers.container(keeper).put_archive(PACKAGES, _pieces(archive))  # type: ignore[no-untyped-call]
+
+
+async def _pieces(archive: IO[bytes]) -> AsyncIterator[bytes]:
+    def read() -> bytes:
+        # An engine answers at the archive's end mark, so the file may be closed before its padding is sent.
+        with contextlib.suppress(ValueError):
+            return archive.read(MIB)
+        return b""
+
+    while piece := await asyncio.to_thread(read):
+        yield piece
 
 
 def _pack(folder: Path, archive: IO[bytes]) -> None:
