@@ -100,6 +100,7 @@ async def serve(settings: Settings, listeners: Listeners, on_ready: Callable[[],
         gc.freeze()  # The imported modules stay for good; collections need not walk them.
         # At the default of 700, searching a large catalog sets off a full collection every few queries.
         gc.set_threshold(20_000, 20, 20)
+        gc.enable()
         log.info("runpyd %s is serving %s", __version__, parts.url)
         on_ready()
         await stop.wait()

@@ -93,7 +93,9 @@ def _run_daemon(settings: Settings, foreground: bool, on_ready: Callable[[], Non
 
     with listeners.claim(settings) as claimed:
         import asyncio
+        import gc
 
+        gc.disable()  # Imports make many objects and little garbage. `serve` turns it on again.
         from runpyd import app
 
         logs.configure_logging(settings, foreground)
