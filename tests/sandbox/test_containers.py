@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import re
 
+import aiohttp
 import anyio
 import pytest
 
@@ -306,11 +308,13 @@ async def test_an_engine_that_died_and_came_back_is_used_again(own_engine, tmp_p
         assert await echoes(await backend.launch(ECHO))
 
 
-async def test_more_sandboxes_than_aiohttp_allows_connections_by_default(shared_engine, tmp_path):
+async def test_more_sandboxes_than_aiohttp_allows_connections_by_default(
+    shared_engine, tmp_path, monkeypatch
+):
+    # The real default is 100, and each sandbox keeps a connection.
+    monkeypatch.setattr(aiohttp, "UnixConnector", functools.partial(aiohttp.UnixConnector, limit=2))
     engine = shared_engine("podman")
     async with prepared_backend(engine, tmp_path) as backend:
-        processes = []
-        while len(processes) <= 100:
-            processes += await asyncio.gather(*(backend.launch(["-IS", *ECHO]) for _ in range(6)))
+        processes = [await backend.launch(ECHO) for _ in range(4)]
         assert all(await asyncio.gather(*map(echoes, processes)))
     assert containers_of(engine, tmp_path) == []
