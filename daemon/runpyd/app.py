@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -97,10 +96,6 @@ async def serve(settings: Settings, listeners: Listeners, on_ready: Callable[[],
         stack.push_async_callback(chores.cancel)
         chores.spawn(_keep_house(parts, database))
         parts.pool.wake()
-        gc.freeze()  # The imported modules stay for good; collections need not walk them.
-        # At the default of 700, searching a large catalog sets off a full collection every few queries.
-        gc.set_threshold(20_000, 20, 20)
-        gc.enable()
         log.info("runpyd %s is serving %s", __version__, parts.url)
         on_ready()
         await stop.wait()

@@ -95,9 +95,13 @@ def _run_daemon(settings: Settings, foreground: bool, on_ready: Callable[[], Non
         import asyncio
         import gc
 
-        gc.disable()  # Imports make many objects and little garbage. `serve` turns it on again.
+        gc.disable()  # Imports make many objects and little garbage.
         from runpyd import app
 
+        gc.freeze()  # The imported modules stay for good; collections need not walk them.
+        # At the default of 700, searching a large catalog sets off a full collection every few queries.
+        gc.set_threshold(20_000, 20, 20)
+        gc.enable()
         logs.configure_logging(settings, foreground)
         asyncio.run(app.serve(settings, claimed, on_ready))
 
