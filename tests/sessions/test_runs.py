@@ -166,17 +166,17 @@ def test_an_argument_or_a_result_over_the_frame_limit_is_refused(shim):
     assert shim.value("await mcp_odd.readFile()") == "readFile"
 
 
-@pytest.mark.parametrize(("backend", "mib"), [("bubblewrap", 1024), ("docker", 200)])
-def test_a_flood_of_output_leaves_the_daemon_flat_and_others_unharmed(new_daemon, backend_env, backend, mib):
+@pytest.mark.parametrize("backend", BACKENDS[:2])
+def test_printing_a_gigabyte_leaves_the_daemon_flat_and_others_unharmed(new_daemon, backend_env, backend):
     daemon = new_daemon(**backend_env(backend))
     flooder, bystander = daemon.shim(), daemon.shim()
     bystander.ok("kept = 1")
     process = psutil.Process(daemon.pid)
     before = peak = process.memory_info().rss
     flood = flooder.begin(
-        f"line = 'x' * 2**20\nprint('head')\nfor _ in range({mib}): print(line)\nprint('tail')", timeout=120
+        "line = 'x' * 2**20\nprint('head')\nfor _ in range(1024): print(line)\nprint('tail')", timeout=120
     )
-    while not concurrent.futures.wait([flood.answer], timeout=0.1).done:
+    while not concurrent.futures.wait([flood.answer], timeout=0.02).done:
         assert bystander.value("kept") == 1
         peak = max(peak, process.memory_info().rss)
     result = flood.result()
